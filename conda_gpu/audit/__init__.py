@@ -1,0 +1,1 @@
+"""What the binaries of an environment contain, and what they would load."""

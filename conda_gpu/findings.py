@@ -1,0 +1,62 @@
+"""What planning, verifying and the doctor report, in one vocabulary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Severity = Literal["error", "warning", "info"]
+Status = Literal["ok", "warning", "failed", "skipped"]
+
+_ORDER: tuple[Severity, ...] = ("error", "warning", "info")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fact about a machine, a plan or an environment. docs/troubleshooting.md has the codes."""
+
+    code: str
+    message: str
+    fix: str = ""
+    severity: Severity = "error"
+    package: str = ""
+
+    def at(self, severity: Severity) -> Finding:
+        return replace(self, severity=severity)
+
+
+@dataclass(frozen=True)
+class Check:
+    """The result of the audit or of one smoke test."""
+
+    name: str
+    status: Status
+    detail: str
+    findings: tuple[Finding, ...] = ()
+    seconds: float = 0.0
+    gpu: str = ""
+    node: str = ""
+    log: str = ""
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """Errors first, otherwise in the order given, without repeats."""
+    return sorted(dict.fromkeys(findings), key=lambda finding: _ORDER.index(finding.severity))
+
+
+def errors(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+def status_of(findings: Iterable[Finding]) -> Status:
+    severities = {finding.severity for finding in findings}
+    return "failed" if "error" in severities else "warning" if "warning" in severities else "ok"
+
+
+def listed(words: Iterable[object], last: str = "and", most: int = 6) -> str:
+    """Words as a phrase for a message: "a, b and c"."""
+    items = [str(word) for word in dict.fromkeys(words)]
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
+    return f" {last} ".join(filter(None, (", ".join(items[:-1]), "".join(items[-1:]))))

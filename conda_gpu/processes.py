@@ -1,0 +1,84 @@
+"""Child processes with a time limit, which leave nothing behind."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+_KEPT_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str] | str
+    env: Mapping[str, str] | None = None
+    cwd: Path | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`status` is None when the time ran out."""
+
+    status: int | None
+    stdout: str
+    stderr: str
+    seconds: float
+
+
+def run(command: Command, timeout: float) -> Outcome:
+    return run_all([command], timeout)[0]
+
+
+def run_all(commands: Iterable[Command], timeout: float) -> list[Outcome]:
+    """Run the commands at once. Output goes to files: a stuck child could hold a pipe forever."""
+    start = time.monotonic()
+    with contextlib.ExitStack() as stack:
+        children = []
+        for command in commands:
+            out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+            child = subprocess.Popen(
+                command.argv,
+                env=command.env,
+                cwd=command.cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+            stack.callback(_stop, child)
+            children.append((child, out, err))
+        ended: dict[int, float] = {}
+        while len(ended) < len(children) and time.monotonic() - start < timeout:
+            time.sleep(0.005)
+            for child, _, _ in children:
+                if child.poll() is not None:
+                    ended.setdefault(child.pid, time.monotonic() - start)
+        return [
+            Outcome(child.returncode, _tail(out), _tail(err), ended.get(child.pid, timeout))
+            for child, out, err in children
+        ]
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    """End the child and its own children. One stuck inside the driver is not waited for."""
+    for name in ("SIGTERM", "SIGKILL"):  # srun needs the first one to cancel its job
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            if sys.platform == "win32":
+                child.kill()
+            else:
+                os.killpg(child.pid, getattr(signal, name))
+            child.wait(1)
+
+
+def _tail(file: IO[bytes]) -> str:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_BYTES))
+    return file.read().decode(errors="replace")

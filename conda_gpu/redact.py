@@ -1,0 +1,21 @@
+"""Keeps channel and index credentials out of everything that is printed or written."""
+
+from __future__ import annotations
+
+import re
+
+_USERINFO = re.compile(r"(?<=://)[^/\s]+@")
+_TOKEN = re.compile(r"(?<![^\s'\"=(\[,])((?:[\w+]+://[^/\s]+|[\w.-]+\.[\w:-]+)[^\s]{0,200}?)/t/[^/\s]+(?=/)")
+_SIGNED = re.compile(r"(?i)([?&](?:[\w-]*(?:token|key|signature|password|secret)|sig)=)[^&\s'\"]+")
+
+
+def redact(text: str) -> str:
+    """The text without passwords and tokens in its URLs."""
+    text = _USERINFO.sub(lambda found: "git@" if found[0] == "git@" else "", text)
+    if "/t/" in text:
+        text = _TOKEN.sub(_without_token, text)
+    return _SIGNED.sub(r"\1...", text)
+
+
+def _without_token(found: re.Match[str]) -> str:
+    return found[0] if found[0].startswith("file:") else found[1]

@@ -1,0 +1,1 @@
+"""Pure functions over the data tables: may this build run on that target?"""

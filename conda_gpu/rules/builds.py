@@ -1,0 +1,170 @@
+"""What a package's metadata says about it, in the conventions of each channel."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Protocol
+
+from conda.models.version import VersionSpec
+
+from ..data import table
+from ..data.frameworks import BY_PACKAGE
+from .code import Code, parse_codes
+from .cuda import Version, within
+
+#: Packages whose version is the toolkit's.
+TOOLKIT_PINS = ("cuda-version", "cudatoolkit", "pytorch-cuda")
+#: The same holds for these, which the old nvidia channel publishes without `cuda-version`.
+TOOLKIT_PARTS = ("cuda-cudart", "cuda-nvrtc")
+CUDNN = ("cudnn", "libcudnn")
+
+_NAME = re.compile(r"[\w.-]+")
+_GPU = re.compile(r"(?<!no)(?<!no_)(?:cuda|gpu(?!_mps))|(?:^|_)cu\d{2,3}(?:_|$)")
+_NOT_GPU = re.compile(r"cpu|no_?cuda|cuda_?none|no_?gpu|gpu_mps|rocm|hip\d")
+_BUILT = re.compile(r"(?:cuda_?|(?:^|_)cu)(?:(\d{1,2})\.(\d)|(\d{2,3}))(?!\d)")
+_CUDA_DEPENDS = {*TOOLKIT_PINS, *TOOLKIT_PARTS, *CUDNN, "__cuda", "libcublas"}
+
+
+class Package(Protocol):
+    """What the rules read of a package record."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def version(self) -> str: ...
+    @property
+    def build(self) -> str: ...
+    @property
+    def depends(self) -> Sequence[str]: ...
+    @property
+    def constrains(self) -> Sequence[str]: ...
+
+
+@cache
+def spec_name(spec: str) -> str:
+    found = _NAME.search(spec.rpartition("::")[2])
+    return found[0].lower() if found else ""
+
+
+@cache
+def version_in(version: str, versions: str) -> bool:
+    return not versions or bool(VersionSpec(versions).match(version))
+
+
+def marked_cpu(package: Package) -> bool:
+    return bool(_NOT_GPU.search(package.build))
+
+
+def marked_gpu(package: Package) -> bool:
+    return bool(_GPU.search(package.build)) and not marked_cpu(package)
+
+
+def uses_cuda(package: Package) -> bool:
+    """Whether this very build was made for CUDA, by its build string or else its dependencies."""
+    framework = BY_PACKAGE.get(package.name)
+    if marked_gpu(package) or (framework and framework.builds == "gpu"):
+        return True
+    return not marked_cpu(package) and any(spec_name(d) in _CUDA_DEPENDS for d in package.depends)
+
+
+def holds_kernels(package: Package) -> bool:
+    """Whether the GPU code is in this package, and not in one of its family that it depends on."""
+    framework = BY_PACKAGE.get(package.name)
+    family = framework.kernels if framework else ("libcudnn-dev", "libcudnn")
+    if framework and package.name not in family:
+        return False
+    if not framework and package.name not in CUDNN:
+        return True
+    return not any(spec_name(spec) in family for spec in package.depends)
+
+
+def is_cpu_build(package: Package) -> bool:
+    """Whether this is a known framework's package, built without CUDA."""
+    framework = BY_PACKAGE.get(package.name)
+    if not framework or framework.builds != "variants" or uses_cuda(package):
+        return False
+    leads_on = any(spec_name(spec) in framework.packages for spec in package.depends)
+    return marked_cpu(package) or holds_kernels(package) or not leads_on
+
+
+def build_pattern(package: Package) -> str | None:
+    """The loosest glob that tells this kind of build from the other kind."""
+    if marked_cpu(package):
+        return "*cpu*" if "cpu" in package.build else None
+    marks = ("cuda", "gpu", "_cu") if marked_gpu(package) else ()
+    return next((f"*{mark}*" for mark in marks if mark in package.build), None)
+
+
+def named_cuda(package: Package) -> Version | None:
+    """The toolkit in the build string."""
+    found = _BUILT.search(package.build)
+    if not found:
+        return None
+    if found[3] and 10 <= int(found[3]) < 70:
+        return None  # `cuda12` names a major alone
+    return Version.packed(found[3]) if found[3] else Version(int(found[1]), int(found[2]))
+
+
+def built_cuda(package: Package) -> Version | None:
+    """The toolkit that built it, or else the oldest one that it accepts."""
+    if named := named_cuda(package):
+        return named
+    floors = (
+        re.search(r"\s(?:>=|==?)?\s*(\d+(?:\.\d+)?)", spec)
+        for spec in (*package.depends, *package.constrains)
+        if spec_name(spec) in TOOLKIT_PINS
+    )
+    return max((Version.parse(floor[1]) for floor in floors if floor), default=None)
+
+
+def own_toolkit(package: Package) -> Version | None:
+    """The toolkit that this package is, or is a part of."""
+    part = package.name in TOOLKIT_PARTS and "cuda-version" not in map(spec_name, package.depends)
+    if (part or package.name in TOOLKIT_PINS) and package.version[:1].isdigit():
+        return Version.parse(package.version)
+    return None
+
+
+def convention(channel: str, package: Package) -> str:
+    """Whose recipes a package follows: by its channel's name or, on a mirror, its build string."""
+    words = set(channel.split("/"))
+    for name in ("conda-forge", "pytorch", "nvidia"):
+        if name in words:
+            return name
+    if words & {"defaults", "anaconda", "pkgs"} or package.build.startswith(("gpu_", "mkl_")):
+        return "defaults"
+    return "pytorch" if re.match(r"py\d+\.?\d*_cu", package.build) else "conda-forge"
+
+
+def listed_code(package: Package, channel: str, platform: str) -> frozenset[Code] | None:
+    """The GPU code that the data tables list for a build, or None if they do not know it."""
+    for row in rows_for(package, channel, platform):
+        if version_in(package.version, row["versions"]):
+            return parse_codes(row["code"])
+    return None
+
+
+def rows_for(package: Package, channel: str, platform: str) -> list[dict[str, str]]:
+    """The rows about any version of a package that is built like this one, measured ones first."""
+    cuda, origin = built_cuda(package), convention(channel, package)
+    return [
+        row
+        for row in _rows(package.name)
+        if origin in (row["channel"] or origin).split()
+        and platform in (row["platform"] or platform).split()
+        and (not row["cuda"] or (cuda and within(cuda, row["cuda"])))
+    ]
+
+
+@cache
+def _rows(name: str) -> list[dict[str, str]]:
+    rows = (*table("measured"), *table("recipes"))
+    return [row for row in rows if name in row["packages"].split()]
+
+
+def label(package: Package) -> str:
+    """For a message: "pytorch 2.10.0 (CUDA 12.9)"."""
+    cuda = named_cuda(package)
+    return f"{package.name} {package.version}" + (f" (CUDA {cuda})" if cuda else "")

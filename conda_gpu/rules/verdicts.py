@@ -1,0 +1,86 @@
+"""Why a toolkit, some compiled code or a framework's version cannot work on a target."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ..data.frameworks import Framework
+from ..findings import Finding
+from ..target.model import Target
+from . import cuda
+from .builds import version_in
+from .code import Code, Fit, describe, fit, misfit_code
+from .cuda import Version, within
+
+#: Driver branch 525 has known faults with toolkits after this one.
+R525, R525_TOOLKIT = 525, Version(12, 0)
+
+
+def toolkit_fault(toolkit: Version, target: Target, exact: bool = False) -> Finding | None:
+    """Rule 2. The GPU comes first, since no other driver would help with that."""
+    for gpu, _ in target.pairs:
+        if code := cuda.gpu_fault(toolkit, gpu.capability, exact):
+            return Finding(code, f"CUDA {toolkit} has no code for {gpu}")
+    return driver_fault(toolkit, target)
+
+
+def driver_fault(toolkit: Version, target: Target) -> Finding | None:
+    for machine in target.kinds:
+        if not cuda.driver_runs(toolkit, machine.driver, machine.cuda, target.windows):
+            needed = cuda.oldest_driver(toolkit, target.windows)
+            message = f"CUDA {toolkit} needs driver {needed} or later, not {machine.driver}"
+            return Finding("driver-too-old", message)
+    return None
+
+
+def code_fault(
+    what: str, codes: Collection[Code], built: Version | None, target: Target
+) -> Finding | None:
+    """Rule 4: an error where a GPU cannot run the code, a warning where it has only PTX."""
+    if built:
+        isa = cuda.ptx_for_cuda(built)
+        codes = [code._replace(isa=code.isa or isa) for code in codes]
+    warning = None
+    for gpu, machine in target.pairs:
+        best = fit(codes, gpu.capability, cuda.ptx_for_cuda(machine.cuda), built)
+        if best is Fit.NONE:
+            message = f"{what} has no code for {gpu}, only for {describe(codes)}"
+            return Finding(misfit_code(codes, gpu.capability), message)
+        if best is Fit.PTX_TOO_NEW:
+            newest = max(code.isa for code in codes if code.ptx and code.isa)
+            needed = cuda.oldest_driver(cuda.cuda_for_ptx(newest), full=True)
+            message = f"{what} has only PTX for {gpu}, which takes driver {needed} to compile"
+            return Finding("ptx-too-new", f"{message}, not {machine.driver}")
+        if best is Fit.PTX:
+            message = f"{what} has only PTX for {gpu}, so its first start can take minutes"
+            warning = warning or Finding("ptx-only", message, severity="warning")
+    return warning
+
+
+def framework_fault(
+    framework: Framework, name: str, version: str, toolkit: Version | None, target: Target
+) -> Finding | None:
+    """A framework's own limits and rule 3. Without a toolkit, those that hold for every one."""
+    what = f"{name} {version}"
+    for limit in framework.limits:
+        if (
+            limit.package == name
+            and version_in(version, limit.versions)
+            and (within(toolkit, limit.cuda) if toolkit else not limit.cuda)
+            and any(machine.branch >= limit.from_branch for machine in target.kinds)
+            and (target.windows or not limit.windows)
+        ):
+            return Finding(limit.code, f"{what} {limit.why}")
+    if toolkit is None:
+        return None
+    compiles, exact = framework.driver_compiles, framework.exact_capability
+    if compiles and version_in(version, compiles) and toolkit > target.oldest.cuda:
+        oldest = target.oldest
+        message = f"{what} has the driver compile its kernels, and driver {oldest.driver} compiles"
+        return Finding("ptx-too-new", f"{message} up to CUDA {oldest.cuda}, not {toolkit}")
+    if exact and version_in(version, exact):
+        for gpu, _ in target.pairs:
+            if code := cuda.gpu_fault(toolkit, gpu.capability, exact=True):
+                message = f"{what} compiles at run time, and CUDA {toolkit} does not know {gpu}"
+                return Finding(code, message)
+    return None

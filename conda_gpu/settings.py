@@ -1,0 +1,29 @@
+"""The plugin's settings, under `plugins:` in .condarc or as CONDA_PLUGINS_* variables."""
+
+from __future__ import annotations
+
+from conda.base.context import context
+
+#: Name: (default, description).
+SETTINGS: dict[str, tuple[str | float, str]] = {
+    "gpu_target": ("", "A target file, or a folder of them, to plan for when none is stated."),
+    "gpu_wheel_index": ("https://download.pytorch.org/whl", "Where the PyTorch wheel indexes are."),
+    "gpu_driver_timeout": (20.0, "Seconds to wait for the NVIDIA driver to answer."),
+    "gpu_probe_timeout": (300.0, "Seconds that a smoke test may take."),
+}
+
+
+def default_target() -> str:
+    return str(context.plugins.gpu_target)
+
+
+def wheel_index() -> str:
+    return str(context.plugins.gpu_wheel_index).rstrip("/")
+
+
+def driver_timeout() -> float:
+    return float(context.plugins.gpu_driver_timeout)
+
+
+def probe_timeout() -> float:
+    return float(context.plugins.gpu_probe_timeout)

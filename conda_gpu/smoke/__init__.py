@@ -1,0 +1,1 @@
+"""Real work on the GPU, run inside the environment under test."""

@@ -1,0 +1,57 @@
+"""Machines that the user describes, checked for whether they can exist."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from ..errors import BadInput
+from ..findings import Finding
+from ..rules import cuda
+from .model import Gpu, Machine
+
+
+def stated_machine(gpus: Sequence[Gpu], driver: str | None) -> tuple[Machine, list[Finding]]:
+    """A machine with these GPUs, and notes on what had to be assumed about it."""
+    notes = []
+    if driver is None:
+        driver = str(_common_branch(gpus))
+        message = f"No driver was given, so the plan assumes {driver}, the oldest in common use."
+        notes.append(Finding("assumed-driver", message, "State yours with --driver.", "info"))
+    driver = parse_driver(driver)
+    for gpu in gpus:
+        _check_pair(gpu, driver)
+    row = cuda.driver_row(driver)
+    if cuda.driver_numbers(driver)[0] >= cuda.NEWEST.branch + 5:
+        message = f"Driver {driver} is newer than any known here, and is taken as CUDA {row.cuda}."
+        fix = "A target file (`conda gpu info --save`) holds the driver's own figure."
+        notes.append(Finding("assumed-driver", message, fix, "info"))
+    return Machine(driver, row.cuda, tuple(gpus)), notes
+
+
+def parse_driver(text: str) -> str:
+    found = re.fullmatch(r"[rR]?(\d{3}(?:\.\d{1,3}){0,2})", text.strip(), re.ASCII)
+    if found and cuda.driver_numbers(found[1])[0] >= cuda.TOOLKITS[0].branch:
+        return found[1]
+    fix = "Give the driver version that nvidia-smi prints, such as 550 or 550.144.03."
+    for row in cuda.TOOLKITS:
+        if str(row.cuda) == text.strip():
+            fix = f"That is a CUDA version. Its driver is `--driver {row.branch}`."
+    raise BadInput(f"{text!r} is not an NVIDIA driver version that runs CUDA.", fix, "bad-driver")
+
+
+def _common_branch(gpus: Sequence[Gpu]) -> int:
+    known = (cuda.CAPABILITIES.get(gpu.capability) for gpu in gpus)
+    common = max(facts.common_branch if facts else cuda.NEWEST.branch for facts in known)
+    return min(common, *(cuda.last_branch(gpu.capability) or common for gpu in gpus))
+
+
+def _check_pair(gpu: Gpu, driver: str) -> None:
+    branch = cuda.driver_row(driver).branch
+    first, last = cuda.first_branch(gpu.capability), cuda.last_branch(gpu.capability)
+    if branch < first:
+        message = f"Driver {driver} does not support {gpu}, which needs {first} or later."
+        raise BadInput(message, "Check the driver version with nvidia-smi.", "driver-too-old")
+    if last and branch > last:
+        message = f"Driver {driver} does not support {gpu}: the last branch that does is {last}."
+        raise BadInput(message, f"Use `--driver {last}`.", "gpu-too-old")
