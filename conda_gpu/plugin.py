@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from conda.common.configuration import PrimitiveParameter
 from conda.plugins import hookimpl
-from conda.plugins.types import CondaSetting, CondaSubcommand
+from conda.plugins.types import CondaHealthCheck, CondaPostSolve, CondaSetting, CondaSubcommand
 
 from .settings import SETTINGS
 
@@ -25,6 +28,44 @@ def conda_subcommands() -> Iterator[CondaSubcommand]:
         summary="Create and check environments that compute on an NVIDIA GPU.",
         action=_main,
     )
+
+
+def _guard(repodata_fn: str, unlink: Sequence[Any], link: Sequence[Any]) -> None:
+    if unlink and link and "conda_gpu.cli.main" not in sys.modules:
+        with contextlib.suppress(Exception):  # a warning is never worth a failed conda command
+            from .cli.hooks import warn_of_swap
+
+            warn_of_swap(unlink, link)
+
+
+def _health(prefix: str, verbose: bool) -> None:
+    from .cli.hooks import health_check
+
+    health_check(prefix, verbose)
+
+
+@hookimpl  # type: ignore[untyped-decorator]
+def conda_post_solves() -> Iterator[CondaPostSolve]:
+    yield CondaPostSolve("conda-gpu", _guard)
+
+
+@hookimpl  # type: ignore[untyped-decorator]
+def conda_health_checks() -> Iterator[CondaHealthCheck]:
+    yield CondaHealthCheck(name="gpu", action=_health)
+
+
+@hookimpl(optionalhook=True)  # type: ignore[untyped-decorator]
+def conda_error_hints(error: Exception) -> Iterator[Any]:
+    """conda has this hook from 26.7 on."""
+    if "__cuda" in str(error):
+        from conda.plugins.types import CondaErrorHint
+
+        text = (
+            "__cuda is the NVIDIA driver, which conda does not see here or finds too old. To build "
+            "for another machine, use `conda gpu create --gpu NAME --driver VERSION`. If this one "
+            "has a GPU, `conda gpu doctor` finds the cause."
+        )
+        yield CondaErrorHint(text=text, hint_code="conda_gpu_driver")
 
 
 @hookimpl  # type: ignore[untyped-decorator]

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 _KEPT_BYTES = 4 * 2**20
 
@@ -54,7 +54,7 @@ def run_all(commands: Iterable[Command], timeout: float) -> list[Outcome]:
                 stderr=err,
                 start_new_session=True,
             )
-            stack.callback(_stop, child)
+            stack.callback(stop, child)
             children.append((child, out, err))
         ended: dict[int, float] = {}
         while len(ended) < len(children) and time.monotonic() - start < timeout:
@@ -68,7 +68,7 @@ def run_all(commands: Iterable[Command], timeout: float) -> list[Outcome]:
         ]
 
 
-def _stop(child: subprocess.Popen[bytes]) -> None:
+def stop(child: subprocess.Popen[Any]) -> None:
     """End the child and its own children. One stuck inside the driver is not waited for."""
     for name in ("SIGTERM", "SIGKILL"):  # srun needs the first one to cancel its job
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):

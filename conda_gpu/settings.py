@@ -10,6 +10,7 @@ SETTINGS: dict[str, tuple[str | float, str]] = {
     "gpu_wheel_index": ("https://download.pytorch.org/whl", "Where the PyTorch wheel indexes are."),
     "gpu_driver_timeout": (20.0, "Seconds to wait for the NVIDIA driver to answer."),
     "gpu_probe_timeout": (300.0, "Seconds that a smoke test may take."),
+    "gpu_launcher_timeout": (1800.0, "Seconds that a launcher may take, its queue included."),
 }
 
 
@@ -23,6 +24,10 @@ def wheel_index() -> str:
 
 def driver_timeout() -> float:
     return float(context.plugins.gpu_driver_timeout)
+
+
+def launcher_timeout() -> float:
+    return float(context.plugins.gpu_launcher_timeout)
 
 
 def probe_timeout() -> float:

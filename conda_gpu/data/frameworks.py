@@ -53,6 +53,8 @@ class Framework:
     wheels: tuple[str, ...] = ()
     #: Patterns for the library files that hold its GPU code.
     libraries: tuple[str, ...] = ()
+    #: CUDA libraries that it opens by name at run time, and so does not list as dependencies.
+    loads: tuple[str, ...] = ()
     #: "variants": CPU and GPU builds. "gpu": GPU builds only. "jit": one build, no compiled code.
     builds: str = "variants"
     #: The framework whose GPU support it extends.
@@ -65,6 +67,8 @@ class Framework:
     driver_compiles: str = ""
     #: Versions whose run-time compiler must know the GPU's exact capability.
     exact_capability: str = ""
+    #: The capabilities on which its PTX is known to fail, so that only machine code will do.
+    ptx_fails_on: str = ""
     needs: tuple[Need, ...] = ()
     limits: tuple[Limit, ...] = ()
     #: Where GPU builds are published, for when the user's channels have none.
@@ -126,6 +130,8 @@ FRAMEWORKS = (
         cpu_names=("tensorflow-cpu", "tensorflow-mkl", "tensorflow-eigen"),
         wheels=("tensorflow", "tensorflow-gpu", "tensorflow-cpu", "tensorflow-intel", "tf-nightly"),
         libraries=("libtensorflow_cc.so*", "_pywrap_tensorflow_internal.*"),
+        loads=("cudart", "cublas", "cudnn"),
+        ptx_fails_on="10.0-",
         needs=(
             Need(
                 "tensorflow-base",
@@ -165,6 +171,7 @@ FRAMEWORKS = (
         fronts=("jax",),
         wheels=("jaxlib", "jax", "jax-cuda1[0-9]-plugin", "jax-cuda1[0-9]-pjrt"),
         libraries=("xla_cuda_plugin.so", "xla_extension.so"),
+        loads=("cublas", "cudnn"),
         exact_capability="*",
         needs=(
             Need("jaxlib", ("cuda-nvcc {cuda}.*",), cuda="7.5-11.8", hint=_NVIDIA_PTXAS),
@@ -178,6 +185,7 @@ FRAMEWORKS = (
         kernels=("cupy", "cupy-core"),
         wheels=("cupy", "cupy-cuda*"),
         libraries=("cub.*", "thrust.*"),
+        loads=("nvrtc", "cublas"),
         builds="gpu",
     ),
     Framework(

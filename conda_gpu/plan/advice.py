@@ -6,6 +6,7 @@ from bisect import bisect_left
 from dataclasses import replace
 
 from ..data.frameworks import BY_NAME
+from ..errors import Refusal
 from ..findings import Finding, listed
 from ..rules import cuda
 from ..rules.builds import uses_cuda
@@ -13,25 +14,21 @@ from ..target.model import Machine, Target
 from .attempt import solves
 from .index import Index
 from .model import Request, spec_text
-from .nearest import nearest
+from .nearest import Mendable, nearest
 from .request import WSL_FIX, family_of
 
 
-def advised(cause: Finding, request: Request, target: Target, index: Index) -> list[Finding]:
+def advised(cause: Finding, request: Request, target: Target, index: Index) -> Refusal:
     """The cause with its fix, and what else there is to say."""
     family = family_of(cause.package)
     if target.windows and family and family.linux_only and not target.cpu:
         cause = replace(cause, fix=WSL_FIX)
     if len(target.kinds) > 1 and (groups := _groups(request, target, index)):
-        return [groups, cause] if groups.severity == "error" else [cause, groups]
-    ways = [cause.fix, _other_driver(request, target, index), _other_specs(request, target, index)]
+        return Refusal(groups, cause) if groups.severity == "error" else Refusal(cause, groups)
+    changes = nearest(request, target, index) or []
+    ways = [cause.fix, _other_driver(request, target, index), f"It works with {listed(changes)}." * bool(changes)]
     found = [way for way in ways if way] or [_last_ways(cause, request, target, index)]
-    return [replace(cause, fix=" Or: ".join(filter(None, found)))]
-
-
-def _other_specs(request: Request, target: Target, index: Index) -> str:
-    changes = nearest(request, target, index)
-    return f"It works with {listed(changes)}." if changes else ""
+    return Mendable(replace(cause, fix=" Or: ".join(filter(None, found))), changes)
 
 
 def _other_driver(request: Request, target: Target, index: Index) -> str:

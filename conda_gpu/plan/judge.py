@@ -24,13 +24,15 @@ _CUDA_PARTS = ("cuda", "libcu", "libnv", "libnpp", "nccl", "pytorch-cuda", "pyto
 class Judge:
     def __init__(self, request: Request, wanted: Wanted, target: Target, index: Index) -> None:
         self.request, self.target, self.index = request, target, index
-        self.named = set(wanted.names)
-        self.exempt = exempt_names(request.allow_cpu)
+        # An export lists everything with its build string, which says nothing about intent.
+        exported = {spec.name for spec in (*wanted.specs, *request.history) if spec.get_exact_value("build")}
+        self.named = set(wanted.names) - exported
+        self.exempt = exempt_names(request.allow_cpu | request.tolerated)
         self.limits: dict[str, list[MatchSpec]] = defaultdict(list)
-        for spec in (*wanted.specs, *request.constraints, *request.history):
+        for spec in (*wanted.specs, *wanted.implied, *request.constraints, *request.history):
             if not spec.is_name_only_spec:
                 self.limits[spec.name].append(spec)
-        asked = self.named | {spec.name for spec in request.history}
+        asked = self.named | {spec.name for spec in request.history} - exported
         extended = {BY_PACKAGE[name].base for name in asked & BY_PACKAGE.keys()}
         #: The frameworks whose rules apply.
         self.active = {
@@ -70,7 +72,7 @@ class Judge:
         return ruled and builds.uses_cuda(build) and builds.holds_kernels(build)
 
     def code(self, build: Build) -> frozenset[Code] | None:
-        if measured := self.request.measured.get(build.raw.get("sha256", "")):
+        if measured := self.request.measured.get(build.raw.get("sha256") or build.raw.get("md5", "")):
             return parse_codes(measured)
         return builds.listed_code(build, build.channel, self.target.platform)
 

@@ -21,8 +21,14 @@ MAX_SPEC_LENGTH = 2000
 class Request:
     specs: tuple[MatchSpec, ...]
     channels: tuple[str, ...]
+    #: Specs that the user's others need, and that are pinned like our own.
+    implied: tuple[MatchSpec, ...] = ()
+    #: Specs that conda adds by itself, and that no file needs to hold.
+    defaults: tuple[MatchSpec, ...] = ()
     #: Packages that may be CPU builds.
     allow_cpu: frozenset[str] = frozenset()
+    #: Installed CPU builds that this request leaves alone.
+    tolerated: frozenset[str] = frozenset()
     #: Specs that limit a package without asking for it: the user's own pins.
     constraints: tuple[MatchSpec, ...] = ()
     #: Frameworks that a pip section provides.
@@ -64,11 +70,18 @@ class Plan:
     choices: tuple[Choice, ...]
     #: Specs from which plain conda reaches a working environment.
     pins: tuple[str, ...]
-    #: Packages whose GPU code the data does not list.
-    assumed: frozenset[str]
+    #: The pins that the user's own specs already imply.
+    redundant: frozenset[str]
+    #: Packages that must hold code for each GPU, and that code where it is on record.
+    holders: frozenset[str]
+    code: Mapping[str, str]
     #: The frameworks that must compute on the GPU.
     frameworks: tuple[str, ...]
     findings: tuple[Finding, ...]
+
+    @property
+    def assumed(self) -> frozenset[str]:
+        return self.holders - self.code.keys()
 
 
 def parse_spec(text: str, where: str = "") -> MatchSpec:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 
 from conda.models.match_spec import MatchSpec
 
 from ..data.frameworks import CPU_NAMES
-from ..errors import GpuError
-from ..rules.builds import CUDNN, TOOLKIT_PINS
+from ..errors import GpuError, Refusal
+from ..findings import Finding
+from ..rules.builds import TOOLKIT_PINS
 from ..target.model import Target
 from .attempt import Outcome, attempt
 from .index import Index
 from .model import Request, spec_text, write_spec
 from .request import exempt_names, family_of
 
-_CUDA_PARTS = ("cuda", "libcu", "libnv", "libnpp", "nccl", "magma", "libmagma", "triton", "torchtriton")
+_CUDA_PART = re.compile(r"cuda($|-|toolkit)|cudnn|pytorch-(cuda|mutex)|lib(cu(?!rl|ps|df|ml|graph)|nv|npp|magma)|nccl|magma|(torch)?triton$")
 _PYTHON = ("python", "python_abi")
 #: How many loosened specs are tried again, one by one, as the user wrote them.
 _MAX_RESTORED = 12
@@ -28,9 +30,21 @@ class Change:
     old: MatchSpec
     new: MatchSpec | None
 
+    @property
+    def text(self) -> str | None:
+        return spec_text(self.new) if self.new else None
+
     def __str__(self) -> str:
         old = spec_text(self.old)
         return f"`{spec_text(self.new)}` for `{old}`" if self.new else f"no `{old}`"
+
+
+class Mendable(Refusal):
+    """A refusal that changes to the user's specs would lift."""
+
+    def __init__(self, finding: Finding, changes: list[Change]) -> None:
+        super().__init__(finding)
+        self.changes = changes
 
 
 def nearest(request: Request, target: Target, index: Index) -> list[Change] | None:
@@ -51,18 +65,18 @@ def _level(spec: MatchSpec, request: Request, target: Target) -> int:
     family = family_of(spec.name)
     if spec.name in CPU_NAMES:
         return 9 if target.cpu or (family and family.name in exempt_names(request.allow_cpu)) else 0
-    if spec.name in TOOLKIT_PINS[1:] or (_is_cuda_part(spec) and not spec.is_name_only_spec):
+    if spec.name in TOOLKIT_PINS[1:] or (is_cuda_part(spec.name) and not spec.is_name_only_spec):
         return 0
     if not spec.get("version") and not spec.get("build"):
         return 9
     return 1 if family else 2 if spec.name in _PYTHON else 3
 
 
-def _is_cuda_part(spec: MatchSpec) -> bool:
-    return spec.name in (*TOOLKIT_PINS, *CUDNN, "pytorch-mutex") or (spec.name.startswith(_CUDA_PARTS) and spec.name != "libcurl" and spec.name != "libcups")
+def is_cuda_part(name: str) -> bool:
+    return bool(_CUDA_PART.match(name))
 
 
-def _loose_form(spec: MatchSpec, upward: bool, index: Index, droppable: bool) -> MatchSpec | None:
+def _loose_form(spec: MatchSpec, upward: bool, droppable: bool) -> MatchSpec | None:
     if spec.name in CPU_NAMES:
         family = CPU_NAMES[spec.name]
         return None if spec.name == "cpuonly" else MatchSpec(family.name)
@@ -70,7 +84,7 @@ def _loose_form(spec: MatchSpec, upward: bool, index: Index, droppable: bool) ->
         return None
     channel = spec_text(spec).rpartition("::")[0]
     name = f"{channel}::{spec.name}" if channel else spec.name
-    floor = _floor(spec) if upward and not _is_cuda_part(spec) else None
+    floor = _floor(spec) if upward and not is_cuda_part(spec.name) else None
     return MatchSpec(f"{name}>={floor}" if floor else name)
 
 
@@ -80,10 +94,10 @@ def _floor(spec: MatchSpec) -> str | None:
     return next((floor for floor in floors if floor), None)
 
 
-def _forms(request: Request, loose: list[MatchSpec], upward: bool, index: Index) -> dict[MatchSpec, MatchSpec | None]:
+def _forms(loose: list[MatchSpec], upward: bool) -> dict[MatchSpec, MatchSpec | None]:
     # A spec with a full build string comes from an export, where libraries are there by accident.
     return {
-        spec: _loose_form(spec, upward, index, bool(spec.get_exact_value("build")) and (spec.name.startswith(("lib", "_")) or _is_cuda_part(spec)))
+        spec: _loose_form(spec, upward, bool(spec.get_exact_value("build")) and (spec.name.startswith(("lib", "_")) or is_cuda_part(spec.name)))
         for spec in loose
     }
 
@@ -91,7 +105,7 @@ def _forms(request: Request, loose: list[MatchSpec], upward: bool, index: Index)
 def _loosened(
     request: Request, loose: list[MatchSpec], upward: bool, target: Target, index: Index
 ) -> Outcome | None:
-    forms = _forms(request, loose, upward, index)
+    forms = _forms(loose, upward)
     specs = tuple(new for spec in request.specs if (new := forms.get(spec, spec)))
     near = {spec.name for spec in loose if upward and _floor(spec) and (family_of(spec.name) or spec.name == "python")}
     oldest = frozenset(new.name for old, new in forms.items() if new and old.name in near)
@@ -114,7 +128,7 @@ def _changes(
             fewer = [each for each in broken if each is not spec]
             if spec in broken and (found := _loosened(request, fewer, upward, target, index)):
                 broken, outcome = _broken(fewer, found), found
-    forms = _forms(request, broken, upward, index)
+    forms = _forms(broken, upward)
     return [Change(spec, _replacement(spec, forms[spec], outcome)) for spec in broken]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from fnmatch import fnmatchcase
 
+from conda.models.match_spec import MatchSpec
 from conda.models.version import VersionOrder
 
 from ..data.frameworks import BY_PACKAGE
@@ -35,6 +36,19 @@ def pins_for(candidates: Candidates, solution: Solution) -> list[str]:
             pins += [_tidy(spec) for spec in specs if spec_name(spec) not in declared or " " in spec]
         pins += map(_tidy, candidates.met(candidates.tool_needs, toolkit))
     return list(dict.fromkeys(pins))
+
+
+def is_redundant(pin: str, specs: list[MatchSpec], candidates: Candidates) -> bool:
+    """Whether the user's own specs for that package say at least as much."""
+    own = [spec for spec in specs if spec.name == spec_name(pin)]
+    if not own:
+        return False
+    wanted = MatchSpec(pin)
+    # Today's index may happen to hold only builds that the pin allows.
+    if any(wanted.get(field) and not any(spec.get(field) for spec in own) for field in ("version", "build")):
+        return False
+    allowed = (b for b in candidates.builds(wanted.name) if all(map(b.satisfies, own)))
+    return all(build.satisfies(wanted) for build in allowed)
 
 
 def _tidy(spec: str) -> str:

@@ -13,6 +13,7 @@ from ..errors import BadInput, Refusal
 from ..findings import Finding
 from ..rules import builds
 from ..rules.builds import TOOLKIT_PINS
+from ..rules.code import format_codes
 from ..rules.verdicts import R525_TOOLKIT
 from ..target.model import Target
 from .advice import advised
@@ -20,7 +21,7 @@ from .attempt import Outcome, attempt, on_r525
 from .explain import why_none
 from .index import Build, Index
 from .model import Choice, Plan, Request, spec_text
-from .pins import pins_for
+from .pins import is_redundant, pins_for
 from .request import index_roots
 from .search import Search
 from .solver import Unsolvable, simulating
@@ -50,11 +51,16 @@ def plan(request: Request, target: Target, index: Index | None = None) -> Plan:
     try:
         outcome = attempt(request, target, index)
     except Refusal as refusal:
-        raise Refusal(*advised(refusal.findings[0], request, target, index)) from refusal
+        raise advised(refusal.findings[0], request, target, index) from refusal
     outcome = _with_meta_packages(outcome)
     wanted, candidates, solution = outcome.wanted, outcome.candidates, outcome.solution
     judge, chosen = candidates.judge, list(solution.builds.values())
     frameworks = tuple(dict.fromkeys(found.name for build in chosen if (found := judge.framework(build))))
+    pins = pins_for(candidates, solution)
+    pinned = {builds.spec_name(pin) for pin in pins}
+    implied = [spec for spec in wanted.implied if spec not in request.defaults]
+    pins += [spec_text(spec) for spec in implied if spec.name not in pinned & {*TOOLKIT_PINS} and (spec.name not in pinned or spec.version)]
+    holders = [build for build in chosen if judge.needs_code(build)]
     return Plan(
         target=target,
         request=request,
@@ -64,16 +70,13 @@ def plan(request: Request, target: Target, index: Index | None = None) -> Plan:
         cuda=None if target.cpu else solution.toolkit,
         cuda_note=_cuda_note(outcome),
         choices=tuple(_choice(outcome, build) for build in _shown(outcome)),
-        pins=(*pins_for(candidates, solution), *_implied(outcome)),
-        assumed=frozenset(b.name for b in chosen if judge.needs_code(b) and not judge.code(b)),
+        pins=tuple(pins),
+        redundant=frozenset(pin for pin in pins if is_redundant(pin, wanted.specs, candidates)),
+        holders=frozenset(build.name for build in holders),
+        code={build.name: format_codes(code) for build in holders if (code := judge.code(build))},
         frameworks=frameworks,
         findings=(*wanted.notes, *_findings(outcome)),
     )
-
-
-def _implied(outcome: Outcome) -> list[str]:
-    pinned = {builds.spec_name(pin) for pin in pins_for(outcome.candidates, outcome.solution)} if outcome.wanted.implied else set()
-    return [spec.name for spec in outcome.wanted.implied if spec.name not in pinned]
 
 
 def _with_meta_packages(outcome: Outcome) -> Outcome:

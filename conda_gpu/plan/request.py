@@ -38,7 +38,7 @@ class Wanted:
 
 def index_roots(request: Request) -> set[str]:
     """The names that a plan is likely to read, so that a sharded index fetches them in one go."""
-    names = {spec.name for spec in (*request.specs, *request.installed)}
+    names = {each.name for each in (*request.specs, *request.implied, *request.defaults, *request.installed)}
     names |= {ALIASES[name] for name in names & ALIASES.keys()}
     for framework in [BY_PACKAGE[name] for name in names & BY_PACKAGE.keys()]:
         names.update(framework.backends[:1])
@@ -47,7 +47,8 @@ def index_roots(request: Request) -> set[str]:
 
 
 def read_request(request: Request, target: Target, index: Index) -> Wanted:
-    wanted = Wanted()
+    named = {spec.name for spec in request.specs}
+    wanted = Wanted(implied=[*request.implied, *(spec for spec in request.defaults if spec.name not in named)])
     for spec in request.specs:
         _refuse_cpu_name(spec, request, target)
         meant = _meant(spec, index, target)
@@ -131,4 +132,6 @@ def _not_found(names: list[str], index: Index, target: Target) -> Exception:
         if family.channel not in {source.name for source in index.sources}:
             fix = f"It is published in {family.channel}: add `-c {family.channel}`."
         return Refusal(Finding("package-not-found", message, fix, package=names[0]))
-    return BadInput(message, fix, "package-not-found")
+    error = BadInput(message)
+    error.findings = (Finding("package-not-found", message, fix, package=names[0]),)
+    return error

@@ -129,11 +129,10 @@ def own_toolkit(package: Package) -> Version | None:
 
 def convention(channel: str, package: Package) -> str:
     """Whose recipes a package follows: by its channel's name or, on a mirror, its build string."""
-    words = set(channel.split("/"))
-    for name in ("conda-forge", "pytorch", "nvidia"):
-        if name in words:
-            return name
-    if words & {"defaults", "anaconda", "pkgs"} or package.build.startswith(("gpu_", "mkl_")):
+    name = channel.partition("/label/")[0].rstrip("/").rpartition("/")[2]
+    if name in ("conda-forge", "pytorch", "nvidia"):
+        return name
+    if name in ("defaults", "anaconda", "main") or package.build.startswith(("gpu_", "mkl_")):
         return "defaults"
     return "pytorch" if re.match(r"py\d+\.?\d*_cu", package.build) else "conda-forge"
 

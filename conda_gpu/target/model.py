@@ -46,7 +46,7 @@ class Target:
 
     machines: tuple[Machine, ...]
     platform: str
-    #: Where it came from: "options", "environment", "condarc", "detected" or "file".
+    #: Where it came from: "options", "environment", "condarc", "detected", "file" or "launcher".
     source: str = field(default="options", compare=False)
     notes: tuple[Finding, ...] = field(default=(), compare=False)
 

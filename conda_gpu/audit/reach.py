@@ -1,0 +1,44 @@
+"""The reverse question: which GPUs does an environment run on, and from which driver?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from ..findings import errors
+from ..rules import cuda
+from ..rules.cuda import CAPABILITIES, TOOLKITS, Version
+from ..target.model import Gpu, Machine, Target
+from .verdict import Audit
+
+
+@dataclass(frozen=True)
+class Reach:
+    generation: str
+    compute_capabilities: tuple[str, ...]
+    #: "native", "ptx" or "none".
+    code: str
+    oldest_driver: str | None
+
+
+def reach(audit: Audit, platform: str) -> list[Reach]:
+    jetson = platform.endswith("aarch64")
+    known = [each for each, facts in CAPABILITIES.items() if each.major > 2 and (jetson or not facts.tegra)]
+    answers = {each: (CAPABILITIES[each].generation, *_answer(audit, each, platform)) for each in known}
+    return [
+        Reach(generation, tuple(map(str, group)), code, driver)
+        for (generation, code, driver), group in groupby(known, answers.__getitem__)
+    ]
+
+
+def _answer(audit: Audit, capability: Version, platform: str) -> tuple[str, str | None]:
+    first, last = cuda.first_branch(capability), cuda.last_branch(capability)
+    for row in TOOLKITS:
+        if first <= row.branch <= (last or row.branch):
+            machine = Machine(str(row.branch), row.cuda, (Gpu(str(capability), capability),))
+            findings = audit.target_findings(Target((machine,), platform))
+            if not errors(findings):
+                floor = cuda.oldest_driver(row.cuda, platform.startswith("win"))
+                driver = floor if cuda.driver_row(floor) == row else str(row.branch)
+                return "ptx" if any(each.code == "ptx-only" for each in findings) else "native", driver
+    return "none", None

@@ -1,0 +1,134 @@
+"""conda gpu create: plan, install, pin and verify a new environment."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import tempfile
+from argparse import Namespace
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from conda.base.context import context
+from conda.cli.common import check_non_admin, validate_subdir_config
+
+from ..cluster.launch import parse_launcher, surveyed_target
+from ..errors import BadInput, GpuError
+from ..files import check_new, write_atomic
+from ..findings import Finding
+from ..install.journal import Journal
+from ..install.prefix import check_creatable
+from ..install.transaction import steps_for
+from ..plan.model import Plan
+from ..target.choose import planning_target, stated_target
+from ..target.model import Target
+from . import steps as shared
+from .common import show_target, statement
+from .console import Console
+from .show import show_file_plan
+from .source import DEFAULT_FILE, Source, file_variables, load_source, pinned_file, pip_section, planner_for
+
+
+def run(args: Namespace, out: Console) -> int:
+    bundle = args.file if args.file and args.file.is_dir() else None
+    source = _bundle_source(args, out, bundle) if bundle else load_source(args, args.file)
+    if args.output:
+        check_new(args.output)
+    prefix = _prefix(args, source)
+    inputs = tuple(filter(None, (args.file, args.output)))
+    if not args.dry_run:
+        shared.recover(out, prefix)
+    check_creatable(prefix, args.replace, inputs)
+    launcher = parse_launcher(args.launcher) if args.launcher else None
+    target = _target(args, source, launcher)
+    _use_platform(args, target)
+    show_target(out, target)
+    planner = planner_for(args, source, target)
+    planned = planner.plan(source.file)
+    show_file_plan(out, planned)
+    steps = steps_for(planned.plan, prefix)
+    work = shared.announce(out, planned.plan, steps)
+    if args.dry_run:
+        out.line(f"{work} This is a dry run.")
+        return 0
+    shared.ask(out, work)
+
+    def replan(measured: Mapping[str, str]) -> Plan:
+        nonlocal planned
+        planner.base = replace(planner.base, measured=measured)
+        show_file_plan(out, planned := planner.plan(source.file))
+        return planned.plan
+
+    plan, steps = shared.download(out, prefix, planned.plan, steps, replan)
+    with Journal(prefix).locked() as journal:
+        check_creatable(prefix, args.replace, inputs)
+        replacing = (prefix / "conda-meta").exists()
+        with journal.changing(replace=True):
+            verifier = shared.build(out, prefix, plan, steps, pip_section(planned), file_variables(planned.file))
+            broken = shared.failed(shared.check_environment(out, verifier, target, launcher))
+            if broken and replacing:
+                raise GpuError(Finding("rolled-back", f"The new environment failed its checks, so the old {prefix} is back."))
+    out.data["prefix"] = str(prefix)
+    which = f"-n {shlex.quote(args.name)}" if args.name else f"-p {shlex.quote(str(prefix))}"
+    if broken:
+        out.say(f"The environment is kept. Next: `conda gpu doctor {which}`")
+        return 1
+    if args.output or not source.real:
+        path = args.output or DEFAULT_FILE
+        file = pinned_file(args, source, planned, path)
+        _write(out, path, file.text.encode(file.text.content))
+    out.line(f"Next: conda activate {which[3:]}")
+    return 0
+
+
+def _bundle_source(args: Namespace, out: Console, folder: Path) -> Source:
+    from ..export.bundle import open_bundle
+
+    out.progress("Checking the bundle's files.")
+    args.channel, args.override_channels = [(folder.resolve() / "channel").as_uri()], True
+    return Source(open_bundle(folder), real=True)
+
+
+def _prefix(args: Namespace, source: Source) -> Path:
+    """`prefix:` counts only without `name:`, as in conda: it is usually another person's path."""
+    if not (args.name or args.prefix):
+        args.name, args.prefix = source.file.name, None if source.file.name else source.file.prefix
+    if not (args.name or args.prefix):
+        if not args.dry_run:
+            raise BadInput("The environment needs a name.", "Give one with -n, or a path with -p.", "bad-usage")
+        return Path(tempfile.gettempdir(), f"conda-gpu-{os.getpid()}", "unnamed")
+    context.__init__(argparse_args=args)
+    return Path(context.target_prefix)
+
+
+def _target(args: Namespace, source: Source, launcher: list[str] | None) -> Target:
+    if launcher and not stated_target(statement(args)):
+        return surveyed_target(launcher)
+    return planning_target(statement(args), pinned=source.header.target)
+
+
+def _use_platform(args: Namespace, target: Target) -> None:
+    if target.platform != context.subdir:
+        args.subdir = target.platform
+        context.__init__(argparse_args=args)
+    if not args.dry_run:
+        check_non_admin()
+        if target.platform.partition("-")[0] != context._native_subdir().partition("-")[0]:
+            fix = "Write its file with `conda gpu pin`, or a lock file with `conda gpu export`."
+            raise BadInput(f"An environment for {target.platform} cannot be created on this system.", fix)
+        validate_subdir_config()
+
+
+def _write(out: Console, path: Path, content: bytes) -> None:
+    if os.path.lexists(path):
+        message = f"{path} is already here, and was left alone."
+        out.report([Finding("file-exists", message, "Update it with `conda gpu pin`.", "info")])
+        return
+    try:
+        write_atomic(path, content)
+    except OSError as error:  # the environment is whole, and stays
+        out.report([Finding("system-error", f"{path} could not be written: {error.strerror}.", severity="warning")])
+        return
+    out.data["file"] = str(path)
+    out.line(f"Wrote {path}.")

@@ -1,0 +1,126 @@
+"""conda gpu doctor: find the cause, in a pasted error, the machine, the shell or the environment."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from conda.base.context import context
+
+from .. import activation
+from ..doctor.errors import diagnose_text, read_blocks
+from ..doctor.machine import machine_findings
+from ..doctor.shell import shell_findings
+from ..doctor.system import System
+from ..errors import BadInput
+from ..files import check_new, write_atomic
+from ..findings import Finding, errors, ranked
+from ..install.state import State
+from ..smoke.suite import NO_GPU
+from ..target.detect import detect
+from ..target.model import Target
+from ..verification import Verifier
+from .common import existing_prefix, show_target
+from .console import Console
+from .verify import checking_target, open_environment
+
+
+def run(args: Namespace, out: Console) -> int:
+    if args.report:
+        check_new(args.report)
+    if args.fix and not args.dry_run:
+        from .steps import recover
+
+        recover(out, existing_prefix(args))
+    # A pasted error needs no environment, and is quick without one.
+    wanted = not args.error or args.name or args.prefix or args.fix
+    verifier = open_environment(args) if wanted else None
+    target = checking_target(args, verifier.state if verifier else State())
+    pasted = _pasted(args.error, target) if args.error else []
+    if target:
+        show_target(out, replace(target, notes=()) if target.source == "detected" else target)
+    findings = _machine(target, elsewhere=bool(pasted))
+    if verifier:
+        findings = ranked(_combined(findings, _environment(args, out, verifier, target)))
+    out.keep_order = True
+    _show(out, [*pasted, *findings])
+    if args.report:
+        from ..doctor.report import markdown
+
+        packages = verifier.audit.contents.inventory.packages if verifier else ()
+        write_atomic(args.report, markdown(target, out.findings, out.checks, packages, verifier and verifier.prefix))
+        out.line(f"Wrote {args.report}.")
+    if args.fix and verifier and errors(findings):
+        from .fix import fix
+
+        return fix(args, out, verifier, target, findings)
+    return 1 if errors(out.findings) else 0
+
+
+def _pasted(name: str, target: Target | None) -> list[Finding]:
+    try:
+        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
+            found = diagnose_text(read_blocks(file), target)
+    except OSError as error:
+        raise BadInput(f"Cannot read {name}: {error.strerror}.", code="bad-file") from error
+    fix = "Run `conda gpu doctor` on the machine and in the environment where it happened."
+    return found or [Finding("not-recognised", "The error is not recognised.", fix)]
+
+
+def _machine(target: Target | None, elsewhere: bool) -> list[Finding]:
+    """Having no GPU is no fault of a machine that is only used to look at another's trouble."""
+    found = machine_findings(System(), detect(), os.environ, context._native_subdir())
+    remote = elsewhere or (target is not None and target.source != "detected")
+    harmless = ("no-gpu", "unsupported-platform", *(NO_GPU if target and target.cpu else ()))
+    return [replace(each, severity="info", fix="") if remote and each.code in harmless else each for each in found]
+
+
+def _environment(args: Namespace, out: Console, verifier: Verifier, target: Target | None) -> list[Finding]:
+    from ..doctor.windows import gpu_preferences, windows_findings
+
+    for check in verifier.all_checks(target, smoke=not (target and target.cpu)):
+        out.check(check)
+    environ = activation.declared(verifier.prefix)
+    # Why there is no GPU to run on, the machine's own findings say better.
+    found = [each for check in out.checks if (check.name, check.status) != ("driver", "skipped") for each in check.findings]
+    found += windows_findings(verifier.audit, target, environ, gpu_preferences())
+    found += shell_findings(System(), verifier.audit, environ, Path(context.root_prefix))
+    return [_with_command(each, args, verifier, target) for each in found]
+
+
+def _with_command(finding: Finding, args: Namespace, verifier: Verifier, target: Target | None) -> Finding:
+    """The exact command, for what --fix can mend."""
+    if finding.severity != "error" or not finding.package:
+        return finding
+    from ..doctor.remedy import remedy_for
+
+    remedy = remedy_for([finding], verifier.audit.contents, target) if target else None
+    if not remedy:
+        return finding
+    where = ["-n", args.name] if args.name else ["-p", str(verifier.prefix)] if args.prefix else []
+    stated = [word for option, values in (("--gpu", args.gpu), ("--driver", [args.driver] if args.driver else []), ("--target", args.target)) for value in values for word in (option, str(value))]
+    fix = f"Run `conda gpu doctor {shlex.join(['--fix', *where, *stated])}`"
+    words = [word for line in remedy.lines for word in (line.split() if line.startswith("-") else [line])]
+    return replace(finding, fix=f"{fix}, or in the environment `pip install {shlex.join(words)}`." if words else f"{fix}.")
+
+
+def _combined(machine: list[Finding], environment: list[Finding]) -> list[Finding]:
+    """A fault that both show is told once, by the one that names its file."""
+    told = {each.code for each in machine if each.severity == "error"}
+    return [*machine, *(each for each in environment if each.code not in told or each.package not in ("", "driver"))]
+
+
+def _show(out: Console, findings: list[Finding]) -> None:
+    if not findings or findings[0].severity != "error":
+        out.line("No fault found." if out.gpu_verified else "No fault found, though no framework was run on a GPU.")
+        out.report(findings)
+        return
+    out.line("\nCause")
+    out.report(findings[:1])
+    if findings[1:]:
+        out.line("\nAlso")
+        out.report(findings[1:])

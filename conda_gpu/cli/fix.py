@@ -1,0 +1,49 @@
+"""conda gpu doctor --fix: mend the environment, and never the machine."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from ..doctor.remedy import mendable, remedy_for
+from ..errors import BadInput
+from ..findings import Finding, errors
+from ..install.journal import Journal
+from ..install.pip import PipSection, run_section
+from ..install.prefix import check_changeable
+from ..target.model import Target
+from ..verification import Verifier
+from . import steps as shared
+from .console import Console
+from .install import install, refuse_regressions
+
+
+def fix(args: Namespace, out: Console, verifier: Verifier, target: Target | None, findings: list[Finding]) -> int:
+    prefix = verifier.prefix
+    if not target and any(map(mendable, findings)):
+        raise BadInput("There is no GPU to repair it for.", "State one with `--gpu NAME --driver VERSION`.", "no-target")
+    remedy = remedy_for(findings, verifier.audit.contents, target) if target else None
+    if not target or not remedy:
+        out.say("\n--fix changes only packages, which cannot mend this. The steps above can.")
+        return 1
+    check_changeable(prefix)
+    out.line("\nRepair")
+    if remedy.lines:
+        out.say(f"remove {' '.join(remedy.remove)}; install {' '.join(remedy.lines)}", "pip      ")
+    before, diagnosed = out.checks, out.findings
+    pip = PipSection((tuple(remedy.lines),) if remedy.lines else (), remove=tuple(remedy.remove))
+    out.checks, out.findings, out.keep_order = [], [], False
+    out.data["diagnosed"] = [each.code for each in errors(diagnosed)]
+    status = 1
+    if remedy.specs:
+        status = install(args, out, prefix, target, remedy.specs, pip, before)
+    elif not args.dry_run:
+        shared.ask(out, "pip will download these wheels.")
+        with Journal(prefix).locked() as journal, journal.changing(replace=False):
+            run_section(prefix, pip, (), out.progress)
+            after = shared.check_environment(out, Verifier(prefix, verifier.state), target)
+            refuse_regressions(prefix, before, after)
+        status = int(shared.failed(after))
+    from_checks = {(each.code, each.message) for check in before for each in check.findings}
+    remaining = [each for each in diagnosed if args.dry_run or (each.code, each.message) not in from_checks and each in findings]
+    out.findings += remaining
+    return 1 if status or errors(remaining) else 0

@@ -1,0 +1,112 @@
+"""conda gpu install: add packages to an environment and keep it working."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from conda.base.context import context
+from conda.cli.common import check_non_admin
+from conda.models.match_spec import MatchSpec
+
+from ..errors import BadInput, GpuError
+from ..findings import Check, Finding, errors, listed
+from ..install.existing import adding
+from ..install.journal import Journal
+from ..install.pip import PipSection
+from ..install.prefix import check_changeable
+from ..install.state import read_state
+from ..install.transaction import Steps, steps_for
+from ..plan.model import Plan, parse_spec
+from ..plan.planner import all_channels, open_index, plan
+from ..target.choose import planning_target
+from ..target.model import Target
+from ..verification import Verifier
+from . import steps as shared
+from .common import existing_prefix, pass_gates, show_target, statement
+from .console import Console
+from .show import show_plan
+from .source import base_request
+
+
+def run(args: Namespace, out: Console) -> int:
+    specs = [parse_spec(text) for text in args.specs]
+    if not (specs or args.build_tools or args.gpu or args.target):
+        raise BadInput("Name some packages to install.", code="bad-usage")
+    prefix = existing_prefix(args)
+    if not args.dry_run:
+        shared.recover(out, prefix)
+    check_changeable(prefix)
+    if not (prefix / "conda-meta").is_dir():
+        raise BadInput(f"{prefix} is a venv, where conda cannot install.", "Use `conda gpu doctor --fix` for its wheels.")
+    target = planning_target(statement(args), remembered=read_state(prefix).target)
+    show_target(out, target)
+    return install(args, out, prefix, target, specs, PipSection())
+
+
+def install(
+    args: Namespace, out: Console, prefix: Path, target: Target, specs: Sequence[MatchSpec], pip: PipSection, before: Sequence[Check] = ()
+) -> int:
+    """`before` are the environment's present checks, where the caller has them already."""
+    check_non_admin()
+    state = read_state(prefix)
+    history = _history(prefix)
+    request = adding(replace(base_request(args), specs=tuple(specs), channels=tuple(context.channels)), prefix, state, target.cpu)
+    pass_gates(args, "install", all_channels(request))
+    index = open_index(request, target)
+
+    def replan(measured: Mapping[str, str]) -> Plan:
+        show_plan(out, planned := plan(replace(request, measured=measured), target, index))
+        return planned
+
+    planned = replan(request.measured)
+    steps = steps_for(planned, prefix)
+    _show_changes(out, steps)
+    work = shared.announce(out, planned, steps) if steps.link else "No package needs to be added."
+    if args.dry_run:
+        out.line(f"{work} This is a dry run.")
+        return 0
+    if steps.link or steps.unlink or pip.runs:
+        shared.ask(out, work)
+    planned, steps = shared.download(out, prefix, planned, steps, replan)
+    with Journal(prefix).locked() as journal:
+        if _history(prefix) != history:
+            raise GpuError(Finding("prefix-busy", f"{prefix} was changed by another command meanwhile.", "Run this one again."))
+        old = Verifier(prefix, state, request.tolerated)
+        before = before or list(old.all_checks(target, old.runs_here(target)))
+        with journal.changing(replace=False):
+            after = shared.check_environment(out, shared.build(out, prefix, planned, steps, pip, {}), target)
+            refuse_regressions(prefix, before, after)
+    if request.tolerated:
+        names = sorted(request.tolerated)
+        message = f"{listed(names)} stay{'s' * (len(names) == 1)} on the CPU."
+        out.report([Finding("cpu-build", message, f"Run `conda gpu install {' '.join(names)}` for the GPU build.", "warning")])
+    return 1 if shared.failed(after) else 0
+
+
+def _history(prefix: Path) -> bytes:
+    path = prefix / "conda-meta/history"
+    return path.read_bytes() if path.exists() else b""
+
+
+def refuse_regressions(prefix: Path, before: Iterable[Check], after: Iterable[Check]) -> None:
+    """Raises if a check that passed now fails, or the audit finds a fault that it did not."""
+    earlier = {(check.name, check.gpu): check for check in before}
+    for check in after:
+        if (old := earlier.get((check.name, check.gpu))) and check.status == "failed":
+            known = {(each.code, each.package) for each in errors(old.findings)}
+            new = {(each.code, each.package) for each in errors(check.findings)} - known
+            if old.status in ("ok", "warning") or (check.name == "binaries" and new):
+                raise GpuError(Finding("rolled-back", f"The change broke the {check.name} check, so {prefix} is as it was."))
+
+
+def _show_changes(out: Console, steps: Steps) -> None:
+    old, new = ({record.name: record for record in records} for records in (steps.unlink, steps.link))
+    changed = [f"{name} {old[name].version} to {new[name].version}" if old[name].version != new[name].version else name for name in new if name in old]
+    groups = {"Add": sorted(new.keys() - old.keys()), "Change": sorted(changed), "Remove": sorted(old.keys() - new.keys())}
+    for verb, names in groups.items():
+        if names:
+            out.say(", ".join(names), f"{verb:<9}")
+    out.data["changes"] = {"added": groups["Add"], "changed": sorted(old.keys() & new.keys()), "removed": groups["Remove"]}

@@ -1,0 +1,68 @@
+"""conda gpu pin: write or update an environment file for a target."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from ..envfile.check import faults_as_written, several_blocks
+from ..envfile.read import EnvFile
+from ..errors import BadInput, Refusal
+from ..files import check_new, read_text, write_atomic
+from ..target.choose import planning_target
+from .common import show_target, statement
+from .console import Console
+from .show import show_file_plan
+from .source import DEFAULT_FILE, load_source, pinned_file, planner_for
+
+
+def run(args: Namespace, out: Console) -> int:
+    if args.check and (args.specs or args.output or args.upgrade or args.migrate):
+        raise BadInput("--check tests the file as it is, and takes no specs, -o, --upgrade or --migrate.", code="bad-usage")
+    given = args.file or _default_file()
+    # Specs or a template start a new file, when there is none yet or -o names one.
+    fresh = args.template or (args.specs and (not os.path.lexists(given) or (args.output and not args.file)))
+    path = args.output or given
+    if fresh or (args.output and path.resolve() != given.resolve()):
+        check_new(path)
+    before = "" if fresh else read_text(given).content
+    source = load_source(args, None if fresh else given)
+    target = planning_target(statement(args), pinned=source.header.target)
+    show_target(out, target)
+    planner = planner_for(args, source, target)
+    if args.check:
+        out.report(faults := faults_as_written(planner, source.file))
+        if not faults:
+            out.line(f"{path} works on this target.")
+        return 1 if faults else 0
+    if len(source.file.pip_blocks) > 1 and not args.upgrade:
+        raise Refusal(several_blocks(source.file))
+    planned = planner.plan(source.file)
+    show_file_plan(out, planned)
+    file = pinned_file(args, source, planned, path)
+    after = file.text.content
+    diff = list(difflib.unified_diff(before.splitlines(), after.splitlines(), str(given), str(path), lineterm="", n=2))
+    out.data.update(file=str(path), changed=before != after, diff="\n".join(diff))
+    for line in diff if args.dry_run else (each for each in diff[2:] if each[0] in "+-" and not out.quiet):
+        out.line(line)
+    if before == after and path == given:
+        out.line(f"{path} is up to date.")
+    elif not args.dry_run:
+        _save(path, file, given, before if path == given and not fresh else None)
+        out.line(f"Wrote {path}.")
+    return 0
+
+
+def _default_file() -> Path:
+    other = DEFAULT_FILE.with_suffix(".yaml")
+    return other if other.exists() and not DEFAULT_FILE.exists() else DEFAULT_FILE
+
+
+def _save(path: Path, file: EnvFile, given: Path, before: str | None) -> None:
+    if before is not None and read_text(given).content != before:
+        raise BadInput(f"{path} was changed while it was being pinned.", "Run the command again.", "bad-file")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise BadInput(f"{path} is read-only.", "Write a copy with -o.", "bad-file")
+    write_atomic(path, file.text.encode(file.text.content))

@@ -1,0 +1,1 @@
+"""Detection and smoke tests on other machines, through a launcher such as srun."""

@@ -1,0 +1,1 @@
+"""Finding the cause of a failure: in the machine, the shell, the environment or a log."""

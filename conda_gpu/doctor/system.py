@@ -1,0 +1,116 @@
+"""What a Linux system's own files say about its GPUs and its NVIDIA driver."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ..rules.cuda import Version
+
+NVIDIA = 0x10DE
+VENDORS = {0x8086: "Intel", 0x1002: "AMD", 0x1022: "AMD"}
+#: Where each generation's PCI device numbers start, with a capability of that generation.
+#: Source (2027-01): the supported-products lists of NVIDIA's Linux drivers.
+_GENERATIONS = {
+    0x0000: "2.1", 0x0FC0: "3.5", 0x1040: "2.1", 0x1180: "3.0", 0x1200: "2.1", 0x1280: "3.5",
+    0x1340: "5.0", 0x15F0: "6.0", 0x1610: "5.2", 0x1B00: "6.1", 0x1D80: "7.0", 0x1E00: "7.5",
+    0x2080: "8.0", 0x2180: "7.5", 0x2200: "8.6", 0x2300: "9.0", 0x2400: "8.6", 0x2680: "8.9",
+    0x2900: "10.0",
+}  # fmt: skip
+_LIBRARY_FOLDERS = ("usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib64", "usr/lib")
+
+
+class PciDevice(NamedTuple):
+    address: str
+    vendor: int
+    number: int
+    kind: int
+    driver: str
+
+    @property
+    def capability(self) -> Version:
+        return Version.parse(_GENERATIONS[max(start for start in _GENERATIONS if start <= self.number)])
+
+
+@dataclass(frozen=True)
+class System:
+    root: Path = Path("/")
+
+    def text(self, name: str | Path) -> str:
+        try:
+            return (self.root / name).read_text(errors="replace")
+        except OSError:
+            return ""
+
+    def has(self, *patterns: str) -> bool:
+        return any(next(self.root.glob(pattern), None) for pattern in patterns)
+
+    @cached_property
+    def pci(self) -> list[PciDevice]:
+        found = []
+        for folder in sorted(self.root.glob("sys/bus/pci/devices/*")):
+            vendor, number, kind = (int(self.text(folder / each).strip() or "0", 16) for each in ("vendor", "device", "class"))
+            driver = (folder / "driver").resolve().name if (folder / "driver").is_symlink() else ""
+            found.append(PciDevice(folder.name, vendor, number, kind >> 8, driver))
+        return found
+
+    @cached_property
+    def displays(self) -> list[PciDevice]:
+        return [device for device in self.pci if device.kind >> 8 == 0x03]
+
+    @cached_property
+    def gpus(self) -> list[PciDevice]:
+        return [device for device in self.displays if device.vendor == NVIDIA]
+
+    @property
+    def has_nvswitch(self) -> bool:
+        return any(device.vendor == NVIDIA and device.kind == 0x0680 for device in self.pci)
+
+    @cached_property
+    def modules(self) -> set[str]:
+        return {line.split()[0] for line in self.text("proc/modules").splitlines() if line.strip()}
+
+    @cached_property
+    def loaded_driver(self) -> str:
+        found = re.search(r"\b(\d{3}\.\d+(?:\.\d+)?)\b", self.text("proc/driver/nvidia/version"))
+        return found[1] if found else ""
+
+    @cached_property
+    def installed_drivers(self) -> dict[str, Path]:
+        """The versions of the driver's libraries on disk."""
+        paths = (path for folder in _LIBRARY_FOLDERS for name in ("libcuda", "libnvidia-ml") for path in self.root.glob(f"{folder}/{name}.so.[0-9][0-9][0-9].*"))
+        return {path.name.partition(".so.")[2]: Path("/", path.relative_to(self.root)) for path in sorted(paths, reverse=True)}
+
+    @property
+    def packaged_driver(self) -> bool:
+        installed = r"^Package: (?:nvidia-driver|libnvidia-compute|cuda-drivers|nvidia-kernel-dkms)\S*\nStatus: install ok"
+        return bool(re.search(installed, self.text("var/lib/dpkg/status"), re.MULTILINE)) or self.has("usr/share/licenses/*nvidia*dr*v*", "var/lib/pacman/local/nvidia-utils-*")
+
+    @property
+    def module_built(self) -> bool:
+        kernel = self.text("proc/sys/kernel/osrelease").strip()
+        return "/nvidia" in self.text(f"lib/modules/{kernel}/modules.dep").replace("/nvidiafb", "").replace("/nvidia/", "/").replace("/nvidia-wmi", "")
+
+    @property
+    def secure_boot(self) -> bool:
+        return any(self.text(path).endswith("\x01") for path in self.root.glob("sys/firmware/efi/efivars/SecureBoot-*"))
+
+    @property
+    def wsl(self) -> bool:
+        return "microsoft" in self.text("proc/sys/kernel/osrelease").lower() + self.text("proc/version").lower()
+
+    @property
+    def container(self) -> bool:
+        return self.has(".dockerenv", "run/.containerenv", ".singularity.d", "var/run/secrets/kubernetes.io")
+
+    def runs(self, program: str) -> bool:
+        """The kernel keeps 15 characters of a process's name."""
+        return any(self.text(path).strip() == program[:15] for path in self.root.glob("proc/[0-9]*/comm"))
+
+    @property
+    def memory(self) -> int | None:
+        found = re.search(r"MemTotal:\s*(\d+) kB", self.text("proc/meminfo"))
+        return int(found[1]) * 1024 if found else None

@@ -1,0 +1,54 @@
+"""Whether a file would work on a target as it is, given to plain conda."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..findings import Finding, listed
+from ..plan.model import spec_text
+from ..plan.plain import plain_faults
+from ..wheels.model import Unfit
+from .planning import FilePlan, FilePlanner
+from .read import EnvFile
+
+_FIX = "Run `conda gpu pin`."
+
+
+def several_blocks(file: EnvFile) -> Finding:
+    lines = listed(block.holder.line for block in file.pip_blocks)
+    message = f"{file.path} has `pip:` blocks at lines {lines}, and conda runs only the last."
+    return Finding("pip-blocks", message, "`conda gpu pin --upgrade` merges them.")
+
+
+def faults_as_written(planner: FilePlanner, file: EnvFile) -> list[Finding]:
+    """Raises Refusal when no pinning could make it work."""
+    if len(file.pip_blocks) > 1:
+        return [several_blocks(file)]
+    planned = planner.plan(file)
+    plan = planned.plan
+    faults = [Finding("unpinned", f"{file.path} needs changes for this target.", _FIX)] if planned.file is not file else []
+    specs = [*file.specs.values(), *plan.request.defaults]
+    index = planner.index(plan.request)
+    found = plain_faults(specs, plan.request, plan.target, index)
+    present = {spec.name for spec in specs}
+    found += [
+        Finding("unpinned", f"its wheels need `{spec_text(spec)}` from conda")
+        for spec in plan.request.implied
+        if spec.name not in present
+    ]
+    if fault := _pip_fault(planner, file, planned):
+        found.append(fault)
+    return faults + [replace(each, message=f"{file.path}, as it is: {each.message.rstrip('.')}.", fix=_FIX) for each in found]
+
+
+def _pip_fault(planner: FilePlanner, file: EnvFile, planned: FilePlan) -> Finding | None:
+    """Pins made for another target pass too, if they happen to fit this one."""
+    texts = [entry.text for entry in file.pip]
+    if set(planned.wheels.pins) <= set(texts) and all(entry.text in planned.wheels.pins for entry in file.pip if entry.ours):
+        return None
+    try:
+        lacking = planner.wheels_as_written(file, planned).pins
+    except Unfit as error:
+        return error.findings[0]
+    lacking = [pin for pin in lacking if pin not in texts]
+    return Finding("unpinned", f"pip may pick wheels that cannot run, without {listed(f'`{pin}`' for pin in lacking)}") if lacking else None

@@ -1,0 +1,166 @@
+"""Edits to an environment file's text that leave every other character as it was."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+
+from .read import MARK, Entry, EnvFile, parse_file
+from .tree import Mapping, Node, Scalar, Sequence, resolved
+
+_PLAIN = re.compile(r"(?:--?[A-Za-z]|[A-Za-z_/.$])[\w .=<>!*,|/+:@\[\]()~^$%&?;-]*(?<![ :])", re.ASCII)
+_NOT_TEXT = re.compile(r"(?i)null|true|false|yes|no|on|off|y|n|\.inf|\.nan|\.\d+|.*: .*")
+
+
+def scalar(text: str, style: str = "", flow: bool = False) -> str:
+    """Text as a YAML scalar that reads back as that text."""
+    if style == "'" and text.isprintable():
+        return "'" + text.replace("'", "''") + "'"
+    plain = _PLAIN.fullmatch(text) and not _NOT_TEXT.fullmatch(text)
+    if plain and not style and not (flow and re.search(r"[,\[\]:?]", text)):
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+class Editor:
+    """Collects edits against one reading of a file. No two may touch the same entry."""
+
+    def __init__(self, file: EnvFile) -> None:
+        self.file, self.text = file, file.text.content
+        found = re.search(r"\r\n|\n|\r", self.text)
+        self.newline = found[0] if found else "\n"
+        self._edits: list[tuple[int, int, str]] = []
+
+    def result(self) -> EnvFile:
+        """The edited file, read again."""
+        if not self._edits:
+            return self.file
+        pieces, place = [], 0
+        for start, end, new in sorted(self._edits, key=lambda edit: edit[:2]):
+            pieces += [self.text[place:start], new]
+            place = max(place, end)
+        content = "".join((*pieces, self.text[place:]))
+        if not self.text.endswith(("\n", "\r")):
+            content = content.removesuffix(self.newline)
+        text = self.file.text
+        return parse_file(self.file.path, type(text)(content, text.encoding, text.mark))
+
+    def splice(self, start: int, end: int, new: str) -> None:
+        self._edits.append((start, end, new))
+
+    def line_start(self, place: int) -> int:
+        return max(self.text.rfind("\n", 0, place), self.text.rfind("\r", 0, place)) + 1
+
+    def line_end(self, place: int) -> int:
+        """Just past the end of the line that holds `place`."""
+        found = re.compile(r"\r\n|\n|\r").search(self.text, place)
+        return found.end() if found else len(self.text)
+
+    def replace(self, entry: Entry, text: str) -> None:
+        node = entry.node
+        style = node.style if isinstance(node, Scalar) and node.style in "'\"" else ""
+        anchor = re.match(r"&\S+\s+|", self.text[node.start : node.end])
+        tail = self.newline if self.text[node.end - 1] in "\r\n" else ""  # a block scalar's last line
+        self.splice(node.start + (anchor.end() if anchor else 0), node.end, scalar(text, style, entry.parent.flow) + tail)
+
+    def remove(self, entry: Entry) -> None:
+        """Remove an entry, and its line if nothing but a comment shares it."""
+        node, parent = entry.node, entry.parent
+        start = node.start
+        if isinstance(parent, Mapping):
+            start = next(parent.keys[key] for key, value in parent.values.items() if value is node).start
+        end = node.end
+        if parent.flow and (comma := re.compile(r"\s*,[ \t]*").match(self.text, end)):
+            end = comma.end()
+        first, last = self.line_start(start), self.line_end(max(start, end - 1))
+        if not parent.flow and isinstance(parent, Sequence):
+            self.splice(self.line_start(self.text.rindex("-", 0, start)), last, "")
+        elif self.text[first:start].strip() or not re.fullmatch(r"\s*(#.*)?\s*", self.text[end:last]):
+            self.splice(start, end, "")
+        else:
+            self.splice(first, last, "")
+
+    def remove_node(self, node: Node) -> None:
+        """Remove the whole lines of an entry in a block list."""
+        self.splice(self.line_start(self.text.rindex("-", 0, node.start)), self.line_end(node.end - 1), "")
+
+    def add(self, holder: Mapping, key: str, texts: Iterable[str], ours: bool, after: Node | None = None) -> None:
+        """Add entries to the list under a key: after a given one, or else first."""
+        node = resolved(holder.values.get(key))
+        flow = node.flow if isinstance(node, Sequence) else holder.flow
+        values = [scalar(text, flow=flow) for text in texts]
+        if not isinstance(node, Sequence):
+            self._start_collection(holder, key, values, ours, "[]")
+        elif flow:
+            self._add_flow(node, values, ours)
+        elif values:
+            dash = self.text.rindex("-", 0, (after or node.items[0]).start + (not after and node.items[0].end == node.items[0].start))
+            first = self.line_start(dash)
+            lead = " " * (dash - first) + "- "
+            if gap := re.compile(r"-( +)\S").match(self.text, dash):
+                lead = lead[:-1] + gap[1]
+            self._add_lines(self.line_end(after.end - 1) if after else first, [lead + each for each in values], ours)
+
+    def add_variables(self, variables: dict[str, str]) -> None:
+        root = self.file.root
+        node = resolved(root.values.get("variables"))
+        values = [f"{name}: {json.dumps(value)}" for name, value in variables.items()]
+        if not isinstance(node, Mapping):
+            self._start_collection(root, "variables", values, True, "{}")
+        elif node.flow:
+            self._add_flow(node, values, True)
+        else:
+            indent = " " * next(reversed(node.keys.values())).column
+            last = max(node.end, *(key.end for key in node.keys.values()))
+            self._add_lines(self.line_end(last - 1), [indent + each for each in values], True)
+
+    def _add_lines(self, place: int, lines: list[str], ours: bool) -> None:
+        if lines:
+            unended = place == len(self.text) and not self.text.endswith(("\n", "\r"))
+            if unended and not any(start == place for start, _, _ in self._edits):
+                self.splice(place, place, self.newline)
+            self.splice(place, place, "".join(f"{line}{f'  {MARK}' * ours}{self.newline}" for line in lines))
+
+    def _add_flow(self, node: Sequence | Mapping, values: list[str], ours: bool) -> None:
+        """Entries go first in the brackets; marked ones each on a line of their own."""
+        if not values:
+            return
+        inside = re.compile(r"(?:[&!]\S*\s+)*[\[{]").match(self.text, node.start)
+        assert inside
+        if not ours:
+            rest = "" if re.compile(r"\s*[\]}]").match(self.text, inside.end()) else ", "
+            self.splice(inside.end(), inside.end(), ", ".join(values) + rest)
+            return
+        first = self.line_start(node.start)
+        indent = " " * (len(self.text[first:]) - len(self.text[first:].lstrip(" -")) + 2)
+        lines = "".join(f"{indent}{each},  {MARK}{self.newline}" for each in values)
+        if ends := re.compile(r"[ \t]*(#.*)?(\r\n|\n|\r)").match(self.text, inside.end()):
+            self.splice(ends.end(), ends.end(), lines)
+        else:
+            self.splice(inside.end(), inside.end(), f"{self.newline}{lines}{indent}")
+
+    def _start_collection(self, holder: Mapping, key: str, values: list[str], ours: bool, brackets: str) -> None:
+        """The key is missing, or has no value yet."""
+        if not values:
+            return
+        anchor = holder.keys.get(key) or holder.keys["dependencies"]
+        indent = " " * anchor.column
+        if holder.flow:
+            lines = "".join(f"{self.newline}{indent}  {each},{f'  {MARK}' * ours}" for each in values)
+            body = f"{brackets[0]}{lines}{self.newline}{indent}{brackets[1]}"
+            if key in holder.keys:
+                self.splice(holder.values[key].start, holder.values[key].end, f" {body}")
+            else:
+                self.splice(anchor.start, anchor.start, f'"{key}": {body}, ')
+            return
+        lines_ = [f"{indent}  {'- ' * (brackets == '[]')}{each}" for each in values]
+        if key in holder.keys:
+            null = holder.values[key]
+            if null.end > null.start:
+                self.splice(null.start, null.end, "")
+            self._add_lines(self.line_end(anchor.end), lines_, ours)
+        else:
+            place = self.line_start(anchor.start)
+            self.splice(place, place, f"{indent}{key}:{f'  {MARK}' * ours}{self.newline}")
+            self._add_lines(place, lines_, ours)

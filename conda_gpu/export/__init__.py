@@ -1,0 +1,1 @@
+"""A planned environment in forms that other tools and machines can install."""

@@ -1,0 +1,72 @@
+"""Everything that turns downloaded packages into the planned environment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from conda.base.context import context
+from conda.core.prefix_data import PrefixData
+from ruamel.yaml import YAML
+
+from ..data.frameworks import FRAMEWORKS
+from ..plan.model import Plan, parse_spec, spec_text
+from ..redact import redact
+from ..target.detect import detect
+from . import transaction
+from .pinned import write_pins
+from .pip import PipSection, protections, run_section
+from .state import State, read_state, write_state
+from .transaction import Steps
+from .variables import build_variables, needs_libdevice, place_libdevice, prefix_variables
+
+
+def apply_plan(
+    prefix: Path, plan: Plan, steps: Steps, pip: PipSection, variables: Mapping[str, str], show: Callable[[str], None]
+) -> None:
+    """`variables` are the user's own, which win over ours."""
+    before = read_state(prefix)
+    if steps.link or steps.unlink or not plan.request.installed:
+        transaction.link(prefix, plan, steps)
+    data = PrefixData(prefix)
+    theirs = data.get_environment_env_vars().keys() - set(before.variables) | variables.keys()
+    ours = {**build_variables(plan), **prefix_variables(plan, str(prefix))}
+    ours = {name: value for name, value in ours.items() if name not in theirs}
+    if stale := set(before.variables) - ours.keys() - variables.keys():
+        data.unset_environment_env_vars(stale)
+    if ours or variables:  # before pip, which may compile with them
+        data.set_environment_env_vars({**ours, **variables})
+    if needs_libdevice(plan):
+        place_libdevice(prefix)
+    run_section(prefix, pip, protections(record for record in plan.records if record.name not in _replaced(pip)), show)
+    write_pins(prefix, plan.pins, before.pins)
+    _write_condarc(prefix, plan)
+    named = {spec.name for spec in plan.specs}
+    specs = [*(each for each in before.specs if parse_spec(each).name not in named), *map(spec_text, plan.specs)]
+    request = plan.request
+    channels = tuple(map(redact, request.channels))
+    state = State(plan.target, request.allow_cpu, request.build_tools, channels, tuple(map(redact, specs)), plan.pins, tuple(ours))
+    write_state(prefix, state)
+    data.set_nonadmin()
+
+
+def _replaced(pip: PipSection) -> set[str]:
+    """conda's packages that pip had already overwritten, and is about to again."""
+    return {name for each in FRAMEWORKS if {*each.wheels} & {*pip.remove} for name in each.packages}
+
+
+def _write_condarc(prefix: Path, plan: Plan) -> None:
+    """Let plain conda go on working here, on a machine that is not the target."""
+    path, target, yaml = prefix / ".condarc", plan.target, YAML()
+    wanted: dict[str, Any] = {}
+    if target.platform != context._native_subdir():
+        wanted["subdir"] = target.platform
+    remote = not target.cpu and target.source != "detected" and not detect().machine
+    if not (wanted or remote):
+        return
+    settings = (yaml.load(path) if path.exists() else None) or {}
+    settings.update(wanted)
+    if remote:
+        settings.setdefault("override_virtual_packages", {})["cuda"] = str(target.oldest.cuda)
+    yaml.dump(settings, path)

@@ -1,0 +1,48 @@
+"""The environment variables that a plan's frameworks and compilers need."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+from pathlib import Path
+
+from ..plan.model import Plan
+
+
+def build_variables(plan: Plan) -> dict[str, str]:
+    """The architectures to compile for, as PyTorch, CMake and TensorFlow's Bazel build read them."""
+    capabilities = sorted({gpu.capability for gpu in plan.target.gpus})
+    if not plan.request.build_tools or not capabilities:
+        return {}
+    packed = [f"{each.major}{each.minor}" for each in capabilities]
+    bazel = ",".join(f"sm_{each}" for each in packed)
+    return {
+        "TORCH_CUDA_ARCH_LIST": ";".join(map(str, capabilities)),
+        "CUDAARCHS": ";".join(packed),
+        "TF_CUDA_COMPUTE_CAPABILITIES": bazel,
+        "HERMETIC_CUDA_COMPUTE_CAPABILITIES": bazel,
+    }
+
+
+def needs_libdevice(plan: Plan) -> bool:
+    """TensorFlow's XLA does not look for libdevice in a conda prefix unless it is told to."""
+    names = {record.name for record in plan.records}
+    used = "tensorflow" in (*plan.frameworks, *plan.request.from_pip)
+    return used and bool(names & {"cudatoolkit", "cuda-nvvm-tools", "cuda-nvcc-tools"})
+
+
+def prefix_variables(plan: Plan, prefix: str) -> dict[str, str]:
+    """Those that name the prefix, and so cannot stand in an environment file."""
+    folder = f"{prefix}/Library" if plan.target.windows else prefix
+    folder = f'"{folder}"' if " " in folder else folder
+    return {"XLA_FLAGS": f"--xla_gpu_cuda_data_dir={folder}"} if needs_libdevice(plan) else {}
+
+
+def place_libdevice(prefix: Path) -> None:
+    """cudatoolkit has it in lib, and XLA wants it in nvvm/libdevice."""
+    for source in (*prefix.glob("lib/libdevice.10.bc"), *prefix.glob("Library/bin/libdevice.10.bc")):
+        folder = source.parent.parent / "nvvm/libdevice"
+        folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(shutil.SameFileError):
+            if not (folder / source.name).exists():
+                shutil.copyfile(source, folder / source.name)

@@ -1,0 +1,101 @@
+"""Runs one probe inside the environment under test: `python harness.py NAME check|bench FILE`.
+
+Everything in this folder must run on Python 3.6, with only the standard library and the framework.
+Results go to FILE as JSON lines, as they come, so that a crash still shows how far it got.
+"""
+
+import importlib
+import json
+import sys
+import time
+import traceback
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator, List
+
+#: TF32 and other fast paths keep about three digits.
+TOLERANCE = 2e-2
+BENCH_SECONDS = 2.0
+
+
+class Fault(Exception):
+    """A failure whose cause the probe itself knows."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Run:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def report(self, **event: Any) -> None:
+        with open(self.path, "a", encoding="utf-8") as file:
+            file.write(json.dumps(event) + "\n")
+
+    @contextmanager
+    def step(self, name: str, optional: bool = False) -> Iterator[None]:
+        """A piece of GPU work. An optional one is a feature that most users can do without."""
+        self.report(event="start", step=name)
+        try:
+            yield
+        except Exception as error:
+            if not optional or getattr(error, "code", "") == "wrong-result":
+                raise
+            self.report(event="lacking", step=name, trace=traceback.format_exc())
+        else:
+            self.report(event="passed", step=name)
+
+    def require(self, condition: Any, code: str, message: str) -> None:
+        if not condition:
+            raise Fault(code, message)
+
+    def on_gpu(self, condition: Any, where: object) -> None:
+        self.require(condition, "cpu-fallback", "it ran on {}, not on the GPU".format(where))
+
+    def agree(self, gpu: Any, cpu: Any, tolerance: float = TOLERANCE) -> None:
+        got, expected = _numbers(gpu), _numbers(cpu)
+        limit = tolerance * max(map(abs, expected))
+        close = len(got) == len(expected) and all(abs(a - b) <= limit for a, b in zip(got, expected))
+        self.require(close, "wrong-result", "the GPU's result differs from the CPU's")
+
+    def race(self, name: str, gpu: Callable[[], object], cpu: Callable[[], object]) -> None:
+        """Time the same work on both. Each callable must wait for its result."""
+        self.report(event="start", step=name)
+        self.report(event="timed", step=name, gpu=_seconds(gpu), cpu=_seconds(cpu))
+
+
+def _numbers(values: Any) -> List[float]:
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if isinstance(values, (list, tuple)):
+        return [number for value in values for number in _numbers(value)]
+    return [float(values)]
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    """The median, after a first run that compiles and warms up."""
+    work()
+    times: List[float] = []
+    while sum(times) < BENCH_SECONDS and len(times) < 50:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return sorted(times)[len(times) // 2]
+
+
+def main(name: str, job: str, path: str) -> int:
+    run = Run(path)
+    try:
+        getattr(importlib.import_module("probe_" + name), job)(run)
+    except Exception as error:
+        traceback.print_exc()
+        code = error.code if isinstance(error, Fault) else ""
+        text = str(error) if code else "".join(traceback.format_exception_only(type(error), error))
+        run.report(event="failed", code=code, error=text.strip())
+        return 1
+    run.report(event="done")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,32 @@
+"""Caffe, which aborts the process in GPU mode when it cannot use the GPU."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness import Run
+
+import caffe
+import numpy as np
+
+NETWORK = """
+input: "x"
+input_shape { dim: 2 dim: 3 dim: 16 dim: 16 }
+layer {
+  name: "y" type: "Convolution" bottom: "x" top: "y"
+  convolution_param { num_output: 8 kernel_size: 3 weight_filler { type: "gaussian" std: 1 } }
+}
+layer { name: "relu" type: "ReLU" bottom: "y" top: "y" }
+"""
+
+
+def check(run: "Run") -> None:
+    with open("probe.prototxt", "w") as file:
+        file.write(NETWORK)
+    images = np.random.RandomState(0).randn(2, 3, 16, 16).astype("float32")
+    with run.step("convolution"):
+        caffe.set_mode_gpu()
+        caffe.set_device(0)
+        network = caffe.Net("probe.prototxt", caffe.TEST)
+        result = network.forward(x=images)["y"].copy()
+        caffe.set_mode_cpu()
+        run.agree(result, network.forward(x=images)["y"])

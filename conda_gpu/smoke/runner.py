@@ -1,0 +1,114 @@
+"""Starts probes, and turns what they leave behind into checks."""
+
+from __future__ import annotations
+
+import json
+import signal
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..doctor.errors import diagnose_text
+from ..findings import Check, Finding, status_of
+from ..processes import Command, Outcome, run_all
+from ..target.model import Target
+
+PROBES = Path(__file__).with_name("probes")
+_KEPT_LOG = 8000
+_FRUGAL = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "CUDA_MODULE_LOADING": "LAZY",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONIOENCODING": "utf-8",
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    #: The framework's name, or "driver".
+    name: str
+    python: Path
+    environ: Mapping[str, str]
+    gpu: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    check: Check
+    events: tuple[dict[str, Any], ...]
+
+
+def probe_file(name: str) -> Path:
+    return PROBES / f"probe_{name.removesuffix('-cuda')}.py"
+
+
+def run_probes(probes: Sequence[Probe], job: str, timeout: float, target: Target | None) -> list[Result]:
+    """Run them all at once. `target` helps to decode their errors."""
+    with tempfile.TemporaryDirectory(prefix="conda-gpu-", ignore_cleanup_errors=True) as scratch:
+        folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in probes]
+        commands = [_command(probe, job, folder) for probe, folder in zip(probes, folders, strict=True)]
+        return [
+            _result(probe, outcome, _events(folder / "events"), target)
+            for probe, folder, outcome in zip(probes, folders, run_all(commands, timeout), strict=True)
+        ]
+
+
+def _command(probe: Probe, job: str, folder: Path) -> Command:
+    name = probe_file(probe.name).stem.removeprefix("probe_")
+    # An empty cache makes CuPy compile. The probes' folder is named, in case of PYTHONSAFEPATH.
+    environ = {**probe.environ, **_FRUGAL, "CUPY_CACHE_DIR": str(folder), "PYTHONSAFEPATH": ""}
+    argv = [str(probe.python), str(PROBES / "harness.py"), name, job, str(folder / "events")]
+    return Command(argv, environ, folder)
+
+
+def _events(path: Path) -> tuple[dict[str, Any], ...]:
+    lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
+    return tuple(json.loads(line) for line in lines if line.endswith("\n"))
+
+
+def _result(probe: Probe, outcome: Outcome, events: tuple[dict[str, Any], ...], target: Target | None) -> Result:
+    log = f"{outcome.stdout}{outcome.stderr}"
+    passed = [each["step"] for each in events if each["event"] in ("passed", "timed")]
+    findings = [
+        replace(found, message=f"{probe.name}: {each['step']} does not work. {found.message}", severity="warning")
+        for each in events
+        if each["event"] == "lacking"
+        for found in _causes(each["trace"], each["trace"].strip().splitlines()[-1], "probe-failed", target)[:1]
+    ]
+    detail = ", ".join(passed)
+    if not (outcome.status == 0 and passed and events[-1]["event"] == "done"):
+        detail, causes = _failure(outcome, events, log, target)
+        findings[:0] = [replace(each, message=f"{probe.name}: {each.message}") for each in causes]
+    findings = [replace(each, package=probe.name) for each in findings]
+    kept = log[-_KEPT_LOG:] if findings else ""
+    check = Check(probe.name, status_of(findings), detail, tuple(findings), outcome.seconds, probe.gpu, log=kept)
+    return Result(check, events)
+
+
+def _failure(
+    outcome: Outcome, events: Sequence[dict[str, Any]], log: str, target: Target | None
+) -> tuple[str, list[Finding]]:
+    started = [each["step"] for each in events if each["event"] == "start"]
+    place = f"in {started[-1]}" if started else "at start-up"
+    last = events[-1] if events else {"event": ""}
+    if outcome.status is None:
+        message = f"No result after {outcome.seconds:g} s."
+        fix = "Look for a hung GPU with nvidia-smi. If it was compiling PTX, raise plugins.gpu_probe_timeout."
+        return f"timed out {place}", [Finding("probe-timeout", message, fix)]
+    if last["event"] == "failed":
+        summary = last["error"].splitlines()[0][:300] if last["error"] else "It failed"
+        summary = f"{summary[:1].upper()}{summary[1:]}" if last["code"] else summary
+        if last["code"] and last["code"] != "cpu-fallback":
+            return f"failed {place}", [Finding(last["code"], f"{summary}.")]
+        return f"failed {place}", _causes(log, summary, last["code"] or "probe-failed", target)
+    names = {-each.value: each.name for each in signal.Signals}
+    how = names.get(outcome.status) or f"exit status {outcome.status}"
+    return f"crashed {place}", _causes(log, f"The process ended with {how}", "probe-crashed", target)
+
+
+def _causes(log: str, summary: str, code: str, target: Target | None) -> list[Finding]:
+    """The known causes that a log shows, or else the bare error."""
+    return diagnose_text([log], target) or [Finding(code, f"{summary.rstrip('.')}.")]

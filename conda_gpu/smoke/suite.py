@@ -1,0 +1,81 @@
+"""The smoke tests of one environment on this machine: the driver first, then every framework."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from .. import settings
+from ..activation import activated
+from ..audit.inventory import python_of
+from ..findings import Check, Finding
+from ..target.detect import Detection, Device
+from ..target.model import Target
+from .runner import Probe, probe_file, run_probes
+
+#: Findings that mean "no GPU to run on", where others mean that something is broken.
+NO_GPU = ("no-driver", "no-gpu", "gpu-hidden", "mig-no-instance")
+_CONTENDED = ("gpu-busy", "out-of-memory")
+
+
+def one_per_model(detection: Detection) -> list[Device]:
+    return list({device.gpu: device for device in reversed(detection.usable)}.values())[::-1]
+
+
+def smoke_tests(prefix: Path, frameworks: Sequence[str], detection: Detection, platform: str) -> Iterator[Check]:
+    """Yields the checks as they finish. With no GPU, the one check is "skipped"."""
+    if any(each.code == "driver-hung" for each in detection.findings):
+        yield Check("driver", "failed", "no answer", detection.findings)
+        return
+    target = Target((detection.machine,), platform) if detection.machine else None
+    devices = one_per_model(detection)
+    # With one model, the probes see the GPUs exactly as the user's own programs do.
+    choices: dict[str, dict[str, str]] = {"": {}}
+    if len(devices) > 1:
+        choices = {each.gpu.name: {"CUDA_VISIBLE_DEVICES": each.selector} for each in devices}
+    drivers = [Probe("driver", Path(sys.executable), {**os.environ, **pick}, gpu) for gpu, pick in choices.items()]
+    timeout = min(settings.probe_timeout(), 3 * settings.driver_timeout())
+    working = []
+    for result in run_probes(drivers, "check", timeout, target):
+        yield (check := _driver_check(result.check, detection))
+        if check.status == "ok":
+            working.append(check.gpu)
+    python = python_of(prefix)
+    names = [name for name in frameworks if probe_file(name).exists()]
+    if working and names and python:
+        environ = activated(prefix)
+        probes = [Probe(name, python, {**environ, **choices[gpu]}, gpu) for gpu in working for name in names]
+        yield from _framework_checks(probes, target)
+
+
+def _driver_check(check: Check, detection: Detection) -> Check:
+    if check.status == "ok":
+        return check
+    absent = all(finding.code in NO_GPU for finding in check.findings[:1])
+    known = [each for each in detection.findings if each.severity == "error"]
+    if absent and detection.usable:  # NVML sees a GPU that CUDA does not
+        message = f"nvidia-smi shows a GPU, but CUDA cannot use it. {check.findings[0].message}"
+        return replace(check, findings=(Finding("driver-error", message, "Run `conda gpu doctor`."),))
+    findings = tuple(known) if absent and known else (*check.findings, *(k for k in known if k.code not in NO_GPU))
+    if absent and findings[0].code in NO_GPU:
+        return replace(check, status="skipped", detail="no GPU to run on", findings=findings[:1], log="")
+    return replace(check, findings=findings)
+
+
+def _framework_checks(probes: Sequence[Probe], target: Target | None) -> Iterator[Check]:
+    timeout = settings.probe_timeout()
+    for probe, result in zip(probes, run_probes(probes, "check", timeout, target), strict=True):
+        # A GPU that is small, or set to serve one process, must not fail because of our own crowd.
+        if len(probes) > 1 and any(each.code in _CONTENDED for each in result.check.findings):
+            result = run_probes([probe], "check", timeout, target)[0]
+        yield result.check
+
+
+def bench_probes(prefix: Path, frameworks: Sequence[str], environ: Mapping[str, str]) -> list[Probe]:
+    python = python_of(prefix)
+    files = {name: probe_file(name) for name in frameworks}
+    timed = [name for name, file in files.items() if file.exists() and "\ndef bench(" in file.read_text()]
+    return [Probe(name, python, environ) for name in timed] if python else []

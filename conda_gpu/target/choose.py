@@ -1,0 +1,102 @@
+"""Which of the possible targets applies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from conda.base.context import context
+
+from .. import settings
+from ..errors import BadInput, GpuError
+from ..findings import Finding, errors
+from ..rules.cuda import Version
+from .detect import detect
+from .files import read_targets
+from .model import Target
+from .names import find_gpu
+from .stated import stated_machine
+
+_CHOICES = (
+    'State the machine with `--gpu "RTX 4090" --driver 550` or `--target FILE`, '
+    "or ask for CPU builds with `--cpu`."
+)
+_CUDA_PLATFORMS = ("linux-64", "linux-aarch64", "linux-ppc64le", "win-64")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """What the options say about the target."""
+
+    gpus: Sequence[str] = ()
+    driver: str | None = None
+    files: Sequence[Path] = ()
+    cpu: bool = False
+    platform: str | None = None
+
+
+def stated_target(statement: Statement) -> Target | None:
+    platform = statement.platform or context.subdir
+    if statement.cpu:
+        if statement.gpus or statement.driver or statement.files:
+            raise BadInput("--cpu cannot be combined with --gpu, --driver or --target.")
+        return Target((), platform)
+    target = read_targets(statement.files, platform)
+    gpus = [find_gpu(name) for name in statement.gpus]
+    if statement.driver and not gpus:
+        local = None if statement.files else detect().machine
+        if not local:
+            raise BadInput("--driver needs --gpu.", _CHOICES)
+        gpus = list(local.gpus)
+    if gpus:
+        machine, notes = stated_machine(gpus, statement.driver)
+        target = replace(target, machines=(*target.machines, machine), notes=tuple(notes))
+    return target if target.machines else None
+
+
+def detected_target() -> Target | None:
+    detection = detect()
+    notes = tuple(each.at("warning") if each.severity == "error" else each for each in detection.findings)
+    return Target((detection.machine,), context.subdir, "detected", notes) if detection.machine else None
+
+
+def find_target(statement: Statement, remembered: Target | None = None, pinned: Target | None = None) -> Target | None:
+    """Options; the environment's own target; the .condarc default; this machine; a file's comment."""
+    target = stated_target(statement) or remembered
+    if not target and (default := settings.default_target()):
+        path = Path(os.path.expandvars(default)).expanduser()
+        target = replace(read_targets([path], context.subdir), source="condarc")
+    target = target or detected_target() or pinned
+    if target and statement.platform:
+        target = replace(target, platform=statement.platform)
+    return target
+
+
+def planning_target(statement: Statement, remembered: Target | None = None, pinned: Target | None = None) -> Target:
+    """The CPU is never a fallback."""
+    target = find_target(statement, remembered, pinned)
+    if target is None:
+        cause = errors(detect().findings)[0]
+        error = BadInput(f"There is no GPU to plan for. {cause.message}", _CHOICES, "no-target")
+        error.findings += (cause.at("info" if cause.code == "no-driver" else "error"),)
+        raise error
+    if not target.cpu and target.platform not in _CUDA_PLATFORMS:
+        fix = "Plan for another machine with `--platform linux-64`, or use `--cpu`."
+        raise GpuError(Finding("unsupported-platform", f"There is no CUDA for {target.platform}.", fix))
+    return _overridden(target) if target.source == "detected" else target
+
+
+def _overridden(target: Target) -> Target:
+    machine, value = target.machines[0], os.environ.get("CONDA_OVERRIDE_CUDA", "").strip()
+    if not value:
+        return target
+    if not re.fullmatch(r"\d{1,2}(\.\d+){0,2}", value, re.ASCII):
+        raise BadInput(f"CONDA_OVERRIDE_CUDA is {value!r}, which is not a CUDA version.")
+    if (cuda := Version.parse(value)) == machine.cuda:
+        return target
+    message = f"CONDA_OVERRIDE_CUDA={value} replaces the CUDA {machine.cuda} that the driver reports."
+    note = Finding("stale-override", message, "Run `unset CONDA_OVERRIDE_CUDA` unless you mean it.", "warning")
+    return replace(target, machines=(replace(machine, cuda=cuda),), notes=(*target.notes, note))

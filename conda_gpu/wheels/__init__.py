@@ -1,0 +1,1 @@
+"""The planning rules for a `pip:` section, from bundled data alone."""
