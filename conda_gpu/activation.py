@@ -17,7 +17,13 @@ from .errors import GpuError
 from .findings import Finding
 from .processes import Command, run
 
-_DUMP = [sys.executable, "-I", "-S", "-c", "import json,os;print();print(json.dumps(dict(os.environ)))"]
+_DUMP = [
+    sys.executable,
+    "-I",
+    "-S",
+    "-c",
+    "import json,os;print();print(json.dumps(dict(os.environ)))",
+]
 _TIMEOUT = 120
 
 
@@ -45,7 +51,9 @@ def activated(prefix: Path) -> dict[str, str]:
         return environ
     argv: list[str] | str
     if sys.platform == "win32":
-        calls = " & ".join([*(f'call "{script}"' for script in scripts), subprocess.list2cmdline(_DUMP)])
+        calls = " & ".join(
+            [*(f'call "{script}"' for script in scripts), subprocess.list2cmdline(_DUMP)]
+        )
         argv = f'cmd /d /s /c "{calls}"'
     else:
         lines = [*(f". {shlex.quote(script)}" for script in scripts), shlex.join(_DUMP)]
@@ -54,6 +62,8 @@ def activated(prefix: Path) -> dict[str, str]:
     try:
         return dict(json.loads(outcome.stdout.splitlines()[-1]))
     except (ValueError, IndexError) as error:
-        message = f"An activation script of {prefix} failed or hung: {outcome.stderr.strip()[-300:]}"
+        message = (
+            f"An activation script of {prefix} failed or hung: {outcome.stderr.strip()[-300:]}"
+        )
         fix = "Look at the scripts in its etc/conda/activate.d."
         raise GpuError(Finding("activation-failed", message, fix)) from error

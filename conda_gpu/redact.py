@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]+@")
-_TOKEN = re.compile(r"(?<![^\s'\"=(\[,])((?:[\w+]+://[^/\s]+|[\w.-]+\.[\w:-]+)[^\s]{0,200}?)/t/[^/\s]+(?=/)")
+_TOKEN = re.compile(
+    r"(?<![^\s'\"=(\[,])((?:[\w+]+://[^/\s]+|[\w.-]+\.[\w:-]+)[^\s]{0,200}?)/t/[^/\s]+(?=/)"
+)
 _SIGNED = re.compile(r"(?i)([?&](?:[\w-]*(?:token|key|signature|password|secret)|sig)=)[^&\s'\"]+")
 
 

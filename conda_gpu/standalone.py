@@ -15,12 +15,21 @@ from pathlib import Path
 
 def users_base() -> Path | None:
     folders = os.environ.get("PATH", "").split(os.pathsep)
-    programs = [os.environ.get("CONDA_EXE"), *(shutil.which("conda", path=folder) for folder in folders)]
-    roots = [Path(each).resolve().parents[1] for each in programs if each and len(Path(each).resolve().parents) > 1]
+    programs = [
+        os.environ.get("CONDA_EXE"),
+        *(shutil.which("conda", path=folder) for folder in folders),
+    ]
+    roots = [
+        Path(each).resolve().parents[1]
+        for each in programs
+        if each and len(Path(each).resolve().parents) > 1
+    ]
     roots += [Path(each) for each in [os.environ.get("MAMBA_ROOT_PREFIX")] if each]
     own = Path(sys.prefix).resolve()
     # Our own conda is on PATH when our environment is active. It is the user's only if CONDA_EXE says so.
-    theirs = (root for place, root in enumerate(roots) if root != own or (place == 0 and programs[0]))
+    theirs = (
+        root for place, root in enumerate(roots) if root != own or (place == 0 and programs[0])
+    )
     return next((root for root in theirs if (root / "conda-meta/history").is_file()), None)
 
 
@@ -36,5 +45,7 @@ def main() -> int:
 
     context.__init__()
     if not base and not context._envs_dirs:
-        os.environ["CONDA_ENVS_PATH"] = str(Path.home() / ".conda" / "envs")  # every conda looks there
+        os.environ["CONDA_ENVS_PATH"] = str(
+            Path.home() / ".conda" / "envs"
+        )  # every conda looks there
     return int(conda("gpu", *sys.argv[1:]) or 0)

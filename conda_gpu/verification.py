@@ -34,8 +34,17 @@ class Verifier:
     def frameworks(self) -> list[str]:
         """Those that Python can import here, and that are meant to compute on the GPU."""
         contents = self.audit.contents
-        names = ("simtk" if each.name == "openmm" and contents.inventory.has_module("simtk") else each.module for each in contents.frameworks)
-        return [each.name for each, module in zip(contents.frameworks, names, strict=True) if module and contents.inventory.has_module(module)]
+        names = (
+            "simtk"
+            if each.name == "openmm" and contents.inventory.has_module("simtk")
+            else each.module
+            for each in contents.frameworks
+        )
+        return [
+            each.name
+            for each, module in zip(contents.frameworks, names, strict=True)
+            if module and contents.inventory.has_module(module)
+        ]
 
     def static_checks(self, target: Target | None, compiling: bool) -> Iterator[Check]:
         yield self.audit.check(target)
@@ -50,16 +59,31 @@ class Verifier:
     def runs_here(self, target: Target) -> bool:
         """Whether this machine has a GPU that an environment made for the target covers."""
         local = detected_target()
-        if target.cpu or not local or not detect().usable or target.platform != context._native_subdir():
+        if (
+            target.cpu
+            or not local
+            or not detect().usable
+            or target.platform != context._native_subdir()
+        ):
             return False
         same = {(gpu.capability, machine.branch) for gpu, machine in target.pairs}
-        if target.source == "detected" or all((gpu.capability, m.branch) in same for gpu, m in local.pairs):
+        if target.source == "detected" or all(
+            (gpu.capability, m.branch) in same for gpu, m in local.pairs
+        ):
             return True
-        return not any(each.severity == "error" or each.code == "ptx-only" for each in self.audit.target_findings(local))
+        return not any(
+            each.severity == "error" or each.code == "ptx-only"
+            for each in self.audit.target_findings(local)
+        )
 
     def smoke_checks(self) -> Iterator[Check]:
         for check in smoke_tests(self.prefix, self.frameworks, detect(), context.subdir):
             yield check
             if check.name == "driver" and check.status == "ok" and not self.frameworks:
                 message = "The environment holds no framework that conda-gpu can test on the GPU."
-                yield Check("frameworks", "skipped", "none to test", (Finding("no-framework", message, severity="warning"),))
+                yield Check(
+                    "frameworks",
+                    "skipped",
+                    "none to test",
+                    (Finding("no-framework", message, severity="warning"),),
+                )

@@ -87,7 +87,8 @@ def _elf_spans(elf: Any) -> list[tuple[int, int]]:
     return [
         (header["sh_offset"], header["sh_offset"] + header["sh_size"])
         for header in _headers(elf)
-        if header["sh_type"] != "SHT_NOBITS" and table.get_string(header["sh_name"]) in _ELF_SECTIONS
+        if header["sh_type"] != "SHT_NOBITS"
+        and table.get_string(header["sh_name"]) in _ELF_SECTIONS
     ]
 
 
@@ -101,7 +102,9 @@ def _elf_links(elf: Any) -> Links:
                 if kind in found:
                     found[kind] += getattr(tag, kind).split(":")
         elif header["sh_type"] == "SHT_GNU_verneed" and header["sh_info"] < _MAX_SECTIONS:
-            names = (aux.name for _, needs in elf.get_section(number).iter_versions() for aux in needs)
+            names = (
+                aux.name for _, needs in elf.get_section(number).iter_versions() for aux in needs
+            )
             versions += [Version.parse(name[6:]) for name in names if re.match(r"GLIBC_\d", name)]
     return Links(*map(tuple, found.values()), glibc=max(versions, default=None))  # type: ignore[misc,arg-type]
 
@@ -115,10 +118,16 @@ def _pe(path: Path) -> Any:
 def _pe_spans(path: Path) -> list[tuple[int, int]]:
     with _pe(path) as pe:
         ends = [each.PointerToRawData + each.SizeOfRawData for each in pe.sections]
-        if len(ends) < pe.FILE_HEADER.NumberOfSections or max(ends, default=0) > path.stat().st_size:
+        if (
+            len(ends) < pe.FILE_HEADER.NumberOfSections
+            or max(ends, default=0) > path.stat().st_size
+        ):
             raise Unreadable("it is cut short")
         return [
-            (each.PointerToRawData, each.PointerToRawData + min(each.SizeOfRawData, each.Misc_VirtualSize))
+            (
+                each.PointerToRawData,
+                each.PointerToRawData + min(each.SizeOfRawData, each.Misc_VirtualSize),
+            )
             for each in pe.sections
             if each.Name in _PE_SECTIONS
         ]

@@ -25,25 +25,37 @@ def compiler_cuda(contents: Contents, framework: Framework) -> Version | None:
     return max(filter(None, versions), default=None)
 
 
-def missing_compilers(contents: Contents, environ: Mapping[str, str], here: bool) -> Iterator[Finding]:
+def missing_compilers(
+    contents: Contents, environ: Mapping[str, str], here: bool
+) -> Iterator[Finding]:
     """`here`: the environment will run on this machine, so that its system toolkit counts."""
     homes = [environ.get(name, "") for name in ("CUDA_HOME", "CUDA_PATH")] + ["/usr/local/cuda"]
     system = here and any(Path(home, "nvvm").is_dir() for home in homes if home)
-    ptxas = contents.find(_PTXAS) or system or (here and shutil.which("ptxas", path=environ.get("PATH", os.defpath)))
+    ptxas = (
+        contents.find(_PTXAS)
+        or system
+        or (here and shutil.which("ptxas", path=environ.get("PATH", os.defpath)))
+    )
     libdevice = system or contents.find(_LIBDEVICE)
     for framework in contents.frameworks:
         # A package with no library of its own cannot be told from one that needs nothing.
-        if contents.is_cpu_build(framework) or not any(p.files for p in contents.families.get(framework.base or framework.name, ())):
+        if contents.is_cpu_build(framework) or not any(
+            p.files for p in contents.families.get(framework.base or framework.name, ())
+        ):
             continue
         name, fix = framework.name, f"Run `conda gpu install {framework.name}`, which adds it."
         if _COMPILER.get(name) == _NVVM and not (system or (contents.find(_NVVM) and libdevice)):
-            message = f"{name} compiles its kernels with NVVM and libdevice, which are not installed."
+            message = (
+                f"{name} compiles its kernels with NVVM and libdevice, which are not installed."
+            )
             yield Finding("compiler-missing", message, fix, package=name)
         if name == "jax" and not ptxas:
             message = "jax compiles its kernels with ptxas, which is not installed."
             yield Finding("compiler-missing", message, fix, package=name)
         if name == "tensorflow" and not (ptxas and libdevice):
             absent = "libdevice" if ptxas else "ptxas"
-            message = f"{absent} is not installed, so XLA and the Keras optimizers that use it will fail."
+            message = (
+                f"{absent} is not installed, so XLA and the Keras optimizers that use it will fail."
+            )
             fix = "Install cuda-nvcc for the same CUDA; for CUDA 11 it is in the nvidia channel."
             yield Finding("compiler-missing", message, fix, "warning", name)

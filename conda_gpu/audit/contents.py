@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from .libraries import Library, is_main, listed_row, read_library, role_of
 
 class Contents:
     def __init__(self, prefix: Path, exempt: frozenset[str] = frozenset()) -> None:
+        self.started = time.monotonic()
         self.inventory = inventory = Inventory(prefix)
         self.exempt = exempt
         #: Each framework's packages. Where pip has installed over conda, pip's.
@@ -74,7 +76,9 @@ class Contents:
         packages = self.families.get(framework.name, [])
         if not packages or not framework.on_request:
             return bool(packages) or (
-                not framework.on_request and bool(framework.module) and self.inventory.has_module(framework.module)
+                not framework.on_request
+                and bool(framework.module)
+                and self.inventory.has_module(framework.module)
             )
         if any(BY_NAME[name].base == framework.name for name in self.families):
             return False  # its extension takes its place
@@ -84,7 +88,9 @@ class Contents:
         return packages[0].pip_requested and bool(self.find(r"(lib)?nvvm.*"))
 
     def _excused(self, framework: Framework) -> bool:
-        return framework.name in self.exempt and (framework.builds == "jit" or self.is_cpu_build(framework))
+        return framework.name in self.exempt and (
+            framework.builds == "jit" or self.is_cpu_build(framework)
+        )
 
     def is_cpu_build(self, framework: Framework) -> bool:
         packages = self.families.get(framework.name, [])
@@ -98,7 +104,9 @@ class Contents:
             return any(map(builds.is_cpu_build, packages))
         # Some GPU builds compile at run time, and so hold no GPU code: OpenMM's plugin is one.
         marked = any(re.search(r"\+cu\d", package.version) for package in packages)
-        return not marked and not any("cuda" in path.name.lower() for path in self.main_files(framework))
+        return not marked and not any(
+            "cuda" in path.name.lower() for path in self.main_files(framework)
+        )
 
     def main_files(self, framework: Framework) -> list[Path]:
         packages = self.families.get(framework.name, [])
@@ -111,7 +119,9 @@ class Contents:
 
     def cuda_of(self, package: Package) -> Version | None:
         """The toolkit that a package was built with, or is a part of."""
-        if package.origin == "conda" and (found := builds.own_toolkit(package) or builds.named_cuda(package)):
+        if package.origin == "conda" and (
+            found := builds.own_toolkit(package) or builds.named_cuda(package)
+        ):
             return found
         if re.match(r"(nvidia-)?(cuda-(nv|cudart|runtime)|nvvm)", package.name) and package.version:
             return Version.parse(package.version)
@@ -122,7 +132,11 @@ class Contents:
             return found
         if named := re.search(r"-cu(?:da)?-?(1\d)(\d)?", package.name):
             return Version(int(named[1]), int(named[2] or 0))
-        return builds.built_cuda(package) if package.origin == "conda" and builds.uses_cuda(package) else None
+        return (
+            builds.built_cuda(package)
+            if package.origin == "conda" and builds.uses_cuda(package)
+            else None
+        )
 
     def roots(self) -> list[Path]:
         """The libraries from which loading starts."""

@@ -41,7 +41,9 @@ class Coverage:
         return Counter({c: n for c, n in self.containers.items() if _breadth(c) == widest})
 
     def _reaching(self, containers: Containers, level: Fit, gpu: Version, reads: Version) -> int:
-        return sum(n for codes, n in containers.items() if fit(codes, gpu, reads, self.cuda) >= level)
+        return sum(
+            n for codes, n in containers.items() if fit(codes, gpu, reads, self.cuda) >= level
+        )
 
     def fit(self, gpu: Version, reads: Version = _ANY_PTX) -> Fit:
         """How it runs on a GPU whose driver reads PTX up to version `reads`."""
@@ -80,5 +82,7 @@ def shared_codes(libraries: list[Coverage]) -> frozenset[Code]:
         return not code.suffix or plain not in present
 
     return frozenset(
-        code for code in present if widespread(code) and all(holds(each, code) for each in libraries)
+        code
+        for code in present
+        if widespread(code) and all(holds(each, code) for each in libraries)
     )

@@ -19,7 +19,9 @@ Containers = Counter[frozenset[Code]]
 
 _MAGIC = 0xBA55ED50
 _CONTAINER = struct.Struct("<IHHQ")  # magic, version, header size, size of the entries
-_ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, minor, major, target, flags
+_ENTRY = struct.Struct(
+    "<H2xIQ8xHHI8xQ"
+)  # kind, header size, payload size, minor, major, target, flags
 _PTX, _MACHINE_CODE = 1, 2
 #: Intermediate forms for link-time optimisation and the like, which a driver does not load.
 _OTHER_KINDS = (4, 8, 16, 32, 64, 128)
@@ -78,7 +80,9 @@ def _entries(file: BinaryIO, start: int, end: int) -> frozenset[Code]:
         if kind in (_PTX, _MACHINE_CODE) and 10 <= target < 1000:
             codes.append(_code(kind == _PTX, target, flags & 0x300000, major, minor))
         elif kind not in _OTHER_KINDS:
-            raise Unreadable(f"the entry at offset {start} has unknown kind {kind}, target {target}")
+            raise Unreadable(
+                f"the entry at offset {start} has unknown kind {kind}, target {target}"
+            )
         start += header + payload
     return frozenset(codes)
 

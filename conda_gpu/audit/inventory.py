@@ -71,7 +71,10 @@ class Inventory:
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix.resolve()
         self.sites = site_folders(self.prefix)
-        self.packages = [*self._conda_packages(), *(p for site in self.sites for p in _wheels(site))]
+        self.packages = [
+            *self._conda_packages(),
+            *(p for site in self.sites for p in _wheels(site)),
+        ]
         owners = {path: package for package in self.packages for path in package.files}
         #: Every library and compiler, links included, with the package that owns it.
         self.files: dict[Path, Package] = {}
@@ -96,7 +99,9 @@ class Inventory:
             for entry in History(str(self.prefix)).get_user_requests():
                 for spec in map(MatchSpec, entry.get("remove_specs", ())):
                     asked.pop(spec.name, None)
-                asked.update((spec.name, spec) for spec in map(MatchSpec, entry.get("update_specs", ())))
+                asked.update(
+                    (spec.name, spec) for spec in map(MatchSpec, entry.get("update_specs", ()))
+                )
         except (CondaError, ValueError, SyntaxError):
             return {}
         return asked
@@ -108,11 +113,16 @@ class Inventory:
         for path in sorted(self.prefix.glob("conda-meta/*.json")):
             try:
                 record = json.loads(path.read_bytes())
-                package = Package(record["name"], record["version"], "conda", record.get("build", ""))
+                package = Package(
+                    record["name"], record["version"], "conda", record.get("build", "")
+                )
             except (OSError, ValueError, KeyError, TypeError) as error:
                 fix = "Run `conda doctor`, or create the environment again."
                 raise BadInput(f"{path} is damaged: {error}.", fix, "bad-file") from error
-            package.depends, package.constrains = record.get("depends", ()), record.get("constrains", ())
+            package.depends, package.constrains = (
+                record.get("depends", ()),
+                record.get("constrains", ()),
+            )
             package.sha256 = record.get("sha256", "")
             package.files = _relevant(self.prefix, record.get("files", ()))
             yield package
@@ -124,7 +134,9 @@ class Inventory:
 
 def _relevant(folder: Path, names: Sequence[str]) -> list[str]:
     likely = (n for n in names if not n.endswith((".py", ".pyc", ".h", ".hpp")))
-    return [os.path.normpath(f"{folder}/{name}") for name in likely if _wanted(name.rpartition("/")[2])]
+    return [
+        os.path.normpath(f"{folder}/{name}") for name in likely if _wanted(name.rpartition("/")[2])
+    ]
 
 
 def _wanted(name: str) -> bool:
@@ -149,7 +161,9 @@ def _wheels(site: Path) -> Iterator[Package]:
 def _listed_by_conda(site: Path, folder: Path) -> bool:
     """Some recipes install with pip and keep its mark. Their direct_url.json names the build folder."""
     origin = folder / "direct_url.json"
-    return origin.is_file() and bool(re.search(rb"conda-bld|feedstock_root|/croot/|rattler-build", origin.read_bytes()))
+    return origin.is_file() and bool(
+        re.search(rb"conda-bld|feedstock_root|/croot/|rattler-build", origin.read_bytes())
+    )
 
 
 def walk(root: Path) -> Iterator[str]:

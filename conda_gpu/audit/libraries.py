@@ -35,7 +35,7 @@ class Library:
 
 
 def stem(name: str) -> str:
-    """"cublas", from libcublas.so.12 or cublas64_12.dll."""
+    """ "cublas", from libcublas.so.12 or cublas64_12.dll."""
     return re.sub(r"^lib|(64_.*|[-.].*)$", "", name.lower())
 
 

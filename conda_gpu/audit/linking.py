@@ -47,14 +47,22 @@ class Linking:
         for wanted in package.framework.loads:
             found = [name for name in self._names_of(wanted) if re.search(r"\.so\.\d|64_", name)]
             if cuda and wanted != "cudnn" and cuda.major > 10:
-                found = [name for name in found if (major := _CUDA_MAJOR.match(name)) and int(major[1]) == cuda.major]
-            names.append(min(found, key=len, default=wanted if self.inventory.windows else f"lib{wanted}"))
+                found = [
+                    name
+                    for name in found
+                    if (major := _CUDA_MAJOR.match(name)) and int(major[1]) == cuda.major
+                ]
+            names.append(
+                min(found, key=len, default=wanted if self.inventory.windows else f"lib{wanted}")
+            )
         return names if self.contents.libraries else []
 
     def _names_of(self, wanted: str) -> Iterator[str]:
         yield from (path.name for path in self.inventory.files if stem(path.name) == wanted)
         for folder in filter(os.path.isdir, self.loader.variable_folders):
-            yield from (path.name for path in Path(folder).glob(f"*{wanted}*") if stem(path.name) == wanted)
+            yield from (
+                path.name for path in Path(folder).glob(f"*{wanted}*") if stem(path.name) == wanted
+            )
         yield from (name for name in system_libraries() if stem(name) == wanted)
 
     def cuda_major(self, root: Path) -> int | None:
@@ -69,7 +77,13 @@ class Linking:
                     key = (finding.code, load.name)
                     if key not in found or finding.severity == "error" != found[key].severity:
                         found[key] = finding
-        return [*self._driver_stub(), *found.values(), *self._deleted(), *self._glibc(glibc), *self._damaged()]
+        return [
+            *self._driver_stub(),
+            *found.values(),
+            *self._deleted(),
+            *self._glibc(glibc),
+            *self._damaged(),
+        ]
 
     def _judge(self, root: Path, load: Load) -> Iterator[Finding]:
         package = self.inventory.files[root]
@@ -90,18 +104,26 @@ class Linking:
         stub = "stubs" in load.path.resolve().parts
         if stub or (outside and copies and not filecmp.cmp(load.path, copies[0], shallow=False)):
             own = f", not the environment's {copies[0]}" if copies else ""
-            message = f"{package} would load {'the stub ' * stub}{load.path} through {load.through}{own}."
+            message = (
+                f"{package} would load {'the stub ' * stub}{load.path} through {load.through}{own}."
+            )
             fix = f"Take {load.path.parent} out of {load.through}."
             newer = not stub and self._version(load.path) >= self._version(copies[0]) > ()
-            yield Finding("library-shadowed", message, fix, "warning" if newer else severity, package.name)
+            yield Finding(
+                "library-shadowed", message, fix, "warning" if newer else severity, package.name
+            )
         owners = {self.inventory.files[path].origin: path for path in copies}
-        if {"conda", "pip"} <= owners.keys() and not filecmp.cmp(owners["conda"], owners["pip"], shallow=False):
+        if {"conda", "pip"} <= owners.keys() and not filecmp.cmp(
+            owners["conda"], owners["pip"], shallow=False
+        ):
             conda, pip = (self.inventory.files[owners[origin]] for origin in ("conda", "pip"))
             message = (
                 f"{load.name} is here twice, and the copy that loads first serves every framework: "
                 f"{owners['conda']} from {conda}, and {owners['pip']} from {pip}."
             )
-            fix = "Take the frameworks and their CUDA libraries from conda alone, or from pip alone."
+            fix = (
+                "Take the frameworks and their CUDA libraries from conda alone, or from pip alone."
+            )
             yield Finding("mixed-builds", message, fix, "warning", pip.name)
 
     def _version(self, path: Path) -> tuple[int, ...]:
@@ -115,7 +137,10 @@ class Linking:
         """Most frameworks open the driver by name, so no library lists it."""
         if self.inventory.windows or not (self.roots or self.contents.frameworks):
             return
-        load = self.loader.find(DRIVER_LIBRARY, self.loader.start(self.roots[0] if self.roots else self.inventory.prefix))
+        load = self.loader.find(
+            DRIVER_LIBRARY,
+            self.loader.start(self.roots[0] if self.roots else self.inventory.prefix),
+        )
         if load.path and is_stub(load.path):
             yield _stub(load.path, load.through)
 
@@ -125,11 +150,18 @@ class Linking:
                 for path in map(Path, package.files):
                     if is_main(path, package) and not os.path.lexists(path):
                         message = f"{path} is gone, though {package} installed it."
-                        yield Finding("library-missing", message, f"Reinstall {package.name}.", package=package.name)
+                        yield Finding(
+                            "library-missing",
+                            message,
+                            f"Reinstall {package.name}.",
+                            package=package.name,
+                        )
 
     def _loaded(self) -> list[Path]:
         paths = (load.path for loads in self.loads.values() for load in loads if load.path)
-        return list(dict.fromkeys((*self.roots, *(path for path in paths if path.name != DRIVER_LIBRARY))))
+        return list(
+            dict.fromkeys((*self.roots, *(path for path in paths if path.name != DRIVER_LIBRARY)))
+        )
 
     def _glibc(self, glibc: Version | None) -> Iterator[Finding]:
         needs = {path: need for path in self._loaded() if (need := self.loader.links(path).glibc)}
@@ -145,7 +177,9 @@ class Linking:
             if (why := self.loader.unreadable.get(path)) and str(path.resolve()) not in known:
                 owner = self.inventory.files.get(path)
                 severity = role_of(path, owner).severity if owner else "error"
-                yield Finding("unreadable", f"{path} cannot be read: {why}.", "Reinstall it.", severity)
+                yield Finding(
+                    "unreadable", f"{path} cannot be read: {why}.", "Reinstall it.", severity
+                )
 
 
 def is_stub(path: Path) -> bool:
@@ -156,6 +190,10 @@ def is_stub(path: Path) -> bool:
 
 
 def _stub(path: Path, through: str) -> Finding:
-    message = f"The stub {path} would be loaded through {through}, in place of the driver's libcuda."
-    fix = f"Take {path.parent} out of {through}." if through.endswith("_PATH") else f"Remove {path}."
+    message = (
+        f"The stub {path} would be loaded through {through}, in place of the driver's libcuda."
+    )
+    fix = (
+        f"Take {path.parent} out of {through}." if through.endswith("_PATH") else f"Remove {path}."
+    )
     return Finding("stub-driver", message, fix)

@@ -17,9 +17,18 @@ from .fatbin import Unreadable
 from .inventory import Inventory, python_of
 
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
-_WINDOWS_FOLDERS = (".", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
+_WINDOWS_FOLDERS = (
+    ".",
+    "Library/mingw-w64/bin",
+    "Library/usr/bin",
+    "Library/bin",
+    "Scripts",
+    "bin",
+)
 #: The C and C++ runtimes, which lead to no GPU library.
-_RUNTIMES = re.compile(r"(ld-linux|lib(c|m|dl|rt|pthread|util|gcc_s|stdc\+\+|gomp)\.so|api-ms-|kernel32)", re.I)
+_RUNTIMES = re.compile(
+    r"(ld-linux|lib(c|m|dl|rt|pthread|util|gcc_s|stdc\+\+|gomp)\.so|api-ms-|kernel32)", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,9 @@ def system_libraries() -> dict[str, Path]:
     """The contents of ld.so.cache."""
     program = shutil.which("ldconfig", path=os.pathsep.join(("/sbin", "/usr/sbin", os.defpath)))
     listing = run(Command([program, "-p"]), 10).stdout if program else ""
-    rows = re.findall(r"^\s*(\S+) \([^)]*(?:x86-64|AArch64|64bit)[^)]*\) => (.+)$", listing, re.MULTILINE)
+    rows = re.findall(
+        r"^\s*(\S+) \([^)]*(?:x86-64|AArch64|64bit)[^)]*\) => (.+)$", listing, re.MULTILINE
+    )
     return {name: Path(path) for name, path in reversed(rows)}
 
 
@@ -88,7 +99,11 @@ class Loader:
         if own := next(iter(self.copies(name)), None):
             return Load(chain[-1], name, own, "the environment")
         defaults = (self._in_folder(folder, name) for folder in _DEFAULT_FOLDERS)
-        system = None if self.inventory.windows else system_libraries().get(name) or next(filter(None, defaults), None)
+        system = (
+            None
+            if self.inventory.windows
+            else system_libraries().get(name) or next(filter(None, defaults), None)
+        )
         return Load(chain[-1], name, system, "the system")
 
     def _in_folder(self, folder: str, name: str) -> Path | None:

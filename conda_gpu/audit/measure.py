@@ -23,7 +23,11 @@ def measure(folder: Path, name: str) -> str:
     """In the data tables' form; empty if it has no precompiled code. Raises Unreadable."""
     package = Package(name, origin="conda")
     paths = (Path(each) for each in walk(folder) if LIBRARY.search(each))
-    read = (read_library(path, package, role_of(path, package)) for path in paths if not path.is_symlink())
+    read = (
+        read_library(path, package, role_of(path, package))
+        for path in paths
+        if not path.is_symlink()
+    )
     libraries = [library for library in read if library]
     deciding = [each for each in libraries if each.role.severity == "error"]
     if not deciding and not package.framework:
@@ -39,7 +43,11 @@ def remembered() -> dict[str, str]:
     """Measurements by the package's SHA-256. Whatever is damaged is left out."""
     try:
         stored = json.loads(_cache_file().read_bytes())
-        return {key: codes for key, codes in stored.items() if isinstance(codes, str) and _CODES.fullmatch(codes)}
+        return {
+            key: codes
+            for key, codes in stored.items()
+            if isinstance(codes, str) and _CODES.fullmatch(codes)
+        }
     except (OSError, ValueError, AttributeError, RecursionError):
         return {}
 

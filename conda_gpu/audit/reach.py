@@ -23,8 +23,14 @@ class Reach:
 
 def reach(audit: Audit, platform: str) -> list[Reach]:
     jetson = platform.endswith("aarch64")
-    known = [each for each, facts in CAPABILITIES.items() if each.major > 2 and (jetson or not facts.tegra)]
-    answers = {each: (CAPABILITIES[each].generation, *_answer(audit, each, platform)) for each in known}
+    known = [
+        each
+        for each, facts in CAPABILITIES.items()
+        if each.major > 2 and (jetson or not facts.tegra)
+    ]
+    answers = {
+        each: (CAPABILITIES[each].generation, *_answer(audit, each, platform)) for each in known
+    }
     return [
         Reach(generation, tuple(map(str, group)), code, driver)
         for (generation, code, driver), group in groupby(known, answers.__getitem__)
@@ -40,5 +46,7 @@ def _answer(audit: Audit, capability: Version, platform: str) -> tuple[str, str 
             if not errors(findings):
                 floor = cuda.oldest_driver(row.cuda, platform.startswith("win"))
                 driver = floor if cuda.driver_row(floor) == row else str(row.branch)
-                return "ptx" if any(each.code == "ptx-only" for each in findings) else "native", driver
+                return "ptx" if any(
+                    each.code == "ptx-only" for each in findings
+                ) else "native", driver
     return "none", None

@@ -40,7 +40,6 @@ class Verdict:
 
 class Audit:
     def __init__(self, contents: Contents, environ: Mapping[str, str]) -> None:
-        self._start = time.monotonic()
         self.contents, self.environ = contents, environ
         self.linking = Linking(contents, environ)
         self.by_package: dict[Package, list[Library]] = defaultdict(list)
@@ -49,12 +48,22 @@ class Audit:
 
     def _in_use(self) -> Iterator[Library]:
         """A CUDA library that nothing loads, beside the copy that is loaded, cannot fail anything."""
-        loaded = {load.path.resolve() for loads in self.linking.loads.values() for load in loads if load.path}
+        loaded = {
+            load.path.resolve()
+            for loads in self.linking.loads.values()
+            for load in loads
+            if load.path
+        }
         owners = {self.contents.inventory.files.get(path) for path in loaded}
         rows = {row["name"] for path in loaded if (row := listed_row(path.name))}
         for library in self.contents.libraries:
             row = listed_row(library.path.name)
-            if not (row and row["name"] in rows and library.package not in owners and not library.package.framework):
+            if not (
+                row
+                and row["name"] in rows
+                and library.package not in owners
+                and not library.package.framework
+            ):
                 yield library
 
     def check(self, target: Target | None) -> Check:
@@ -66,8 +75,10 @@ class Audit:
             findings += self.linking.findings(glibc)
             here = not target or target.source == "detected"
             findings += missing_compilers(self.contents, self.environ, here)
-        seconds = time.monotonic() - self._start
-        return Check("binaries", status_of(findings), self._summary(target), tuple(ranked(findings)), seconds)
+        seconds = time.monotonic() - self.contents.started
+        return Check(
+            "binaries", status_of(findings), self._summary(target), tuple(ranked(findings)), seconds
+        )
 
     def _summary(self, target: Target | None) -> str:
         libraries = [library for each in self.by_package.values() for library in each]
@@ -76,7 +87,9 @@ class Audit:
         noun = "library has" if len(libraries) == 1 else "libraries have"
         if not target or target.cpu:
             return f"{len(libraries)} {noun} GPU code"
-        fitting = sum(all(_fit(each, *pair) >= Fit.PTX for pair in target.pairs) for each in libraries)
+        fitting = sum(
+            all(_fit(each, *pair) >= Fit.PTX for pair in target.pairs) for each in libraries
+        )
         count = f"{fitting} of {len(libraries)}" if fitting < len(libraries) else fitting
         return f"{count} {noun} code for {listed(gpu.capability for gpu in target.gpus)}"
 
@@ -86,7 +99,16 @@ class Audit:
             deciding = [each for each in libraries if each.role.severity == "error"] or libraries
             for gpu, machine in target.pairs:
                 word = _WORDS[min(_fit(each, gpu, machine) for each in deciding)]
-                found.append(Verdict(package.name, package.version, gpu.name, str(gpu.capability), machine.driver, word))
+                found.append(
+                    Verdict(
+                        package.name,
+                        package.version,
+                        gpu.name,
+                        str(gpu.capability),
+                        machine.driver,
+                        word,
+                    )
+                )
         return sorted(found, key=lambda verdict: verdict.package)
 
     def target_findings(self, target: Target) -> list[Finding]:
@@ -97,7 +119,11 @@ class Audit:
             if (finding := code_finding(libraries, gpu, machine))
         ]
         # A framework's own code explains more than that of the libraries under it.
-        found.sort(key=lambda finding: not any(p.framework for p in self.by_package if p.name == finding.package))
+        found.sort(
+            key=lambda finding: (
+                not any(p.framework for p in self.by_package if p.name == finding.package)
+            )
+        )
         return [*found, *self._driver_findings(target), *self._framework_findings(target)]
 
     @cached_property
@@ -105,8 +131,16 @@ class Audit:
         """The CUDA version of each package that has to run."""
         contents = self.contents
         packages = [p for each in contents.frameworks for p in contents.families.get(each.name, ())]
-        packages = [p for p in packages if p.framework and (p.origin != "conda" or p.name in p.framework.kernels)]
-        packages += [p for p, each in self.by_package.items() if any(one.role.severity == "error" for one in each)]
+        packages = [
+            p
+            for p in packages
+            if p.framework and (p.origin != "conda" or p.name in p.framework.kernels)
+        ]
+        packages += [
+            p
+            for p, each in self.by_package.items()
+            if any(one.role.severity == "error" for one in each)
+        ]
         found = {package: version for package in packages if (version := contents.cuda_of(package))}
         for root in self.linking.roots:
             package, major = contents.inventory.files[root], self.linking.cuda_major(root)
@@ -135,12 +169,18 @@ class Audit:
                 version = package.version.partition("+")[0]
                 fault = verdicts.framework_fault(framework, package.name, version, None, target)
                 if toolkit and not fault:
-                    fault = verdicts.framework_fault(framework, package.name, version, toolkit, target)
+                    fault = verdicts.framework_fault(
+                        framework, package.name, version, toolkit, target
+                    )
                     old = verdicts.toolkit_fault(toolkit, target)
                     if old and old.code != "gpu-too-new":  # an old compiler can still write PTX
-                        fault = replace(old, message=f"{package} compiles with CUDA {toolkit}. {old.message}")
+                        fault = replace(
+                            old, message=f"{package} compiles with CUDA {toolkit}. {old.message}"
+                        )
                 if fault:
-                    yield replace(fault, message=f"{fault.message}.", fix=refit(package), package=package.name)
+                    yield replace(
+                        fault, message=f"{fault.message}.", fix=refit(package), package=package.name
+                    )
                     break
 
     def _builds(self) -> Iterator[Finding]:
@@ -148,18 +188,36 @@ class Audit:
         for framework in contents.frameworks:
             if contents.is_cpu_build(framework):
                 package = contents.families[framework.name][0]
-                yield Finding("cpu-build", f"{package} is a CPU build.", refit(package), package=package.name)
+                yield Finding(
+                    "cpu-build", f"{package} is a CPU build.", refit(package), package=package.name
+                )
             elif framework.base and framework.builds == "variants":
                 pair = [
-                    next(((p, self.toolkits[p]) for p in contents.families.get(name, ()) if p in self.toolkits), None)
+                    next(
+                        (
+                            (p, self.toolkits[p])
+                            for p in contents.families.get(name, ())
+                            if p in self.toolkits
+                        ),
+                        None,
+                    )
                     for name in (framework.name, BY_NAME[framework.base].name)
                 ]
                 if pair[0] and pair[1] and pair[0][1].major != pair[1][1].major:
-                    message = " but ".join(f"{p} is built for CUDA {version}" for p, version in filter(None, pair))
-                    yield Finding("mixed-builds", f"{message}.", refit(pair[0][0]), package=pair[0][0].name)
-        for conda, wheel in {wheel: (conda, wheel) for conda, wheel in reversed(contents.overwritten)}.values():
+                    message = " but ".join(
+                        f"{p} is built for CUDA {version}" for p, version in filter(None, pair)
+                    )
+                    yield Finding(
+                        "mixed-builds", f"{message}.", refit(pair[0][0]), package=pair[0][0].name
+                    )
+        for conda, wheel in {
+            wheel: (conda, wheel) for conda, wheel in reversed(contents.overwritten)
+        }.values():
             message = f"pip installed {wheel.name} {wheel.version} over conda's {conda}."
-            fix = f"Run `pip uninstall {wheel.name}`, then `conda install --force-reinstall {conda.name}`."
+            fix = (
+                f"Run `pip uninstall {wheel.name}`, then `conda install --force-reinstall "
+                f"{conda.name}`."
+            )
             yield Finding("mixed-builds", message, fix, "warning", conda.name)
 
 
@@ -169,18 +227,24 @@ def refit(package: Package) -> str:
         return "Compile it again for this GPU and driver."
     if package.origin == "pip":
         return "Run `conda gpu doctor` for the wheel that fits."
-    return f"Run `conda gpu install {package.framework.name if package.framework else package.name}`."
+    return (
+        f"Run `conda gpu install {package.framework.name if package.framework else package.name}`."
+    )
 
 
 def _fit(library: Library, gpu: Gpu, machine: Machine) -> Fit:
     best = library.coverage.fit(gpu.capability, cuda.ptx_for_cuda(machine.cuda))
     failing = library.package.framework.ptx_fails_on if library.package.framework else ""
-    return Fit.NONE if best < Fit.NATIVE and failing and cuda.within(gpu.capability, failing) else best
+    return (
+        Fit.NONE if best < Fit.NATIVE and failing and cuda.within(gpu.capability, failing) else best
+    )
 
 
 def code_finding(libraries: list[Library], gpu: Gpu, machine: Machine) -> Finding | None:
     """The worst thing that one package's libraries hold for a GPU."""
-    found = [finding for library in libraries if (finding := _library_finding(library, gpu, machine))]
+    found = [
+        finding for library in libraries if (finding := _library_finding(library, gpu, machine))
+    ]
     return next(iter(ranked(found)), None)
 
 
@@ -191,16 +255,33 @@ def _library_finding(library: Library, gpu: Gpu, machine: Machine) -> Finding | 
     lost = f" That fails {role.fails}." if role.fails else ""
     if best is Fit.NONE:
         codes = coverage.codes or frozenset().union(*coverage.containers)
-        message = f"{what} has no code for {gpu}, only for {describe(codes)}.{lost}"
-        return Finding(misfit_code(codes, gpu.capability), message, refit(package), role.severity, package.name)
+        message = f"{what} has no code for {gpu}, only for {describe(codes, gpu.capability)}.{lost}"
+        return Finding(
+            misfit_code(codes, gpu.capability), message, refit(package), role.severity, package.name
+        )
     if best is Fit.PTX_TOO_NEW and coverage.cuda:
         needed = cuda.oldest_driver(coverage.cuda, full=True)
-        message = f"{what} has only PTX for {gpu}, which driver {machine.driver} cannot compile.{lost}"
-        return Finding("ptx-too-new", message, f"Upgrade the driver to {needed} or later.", role.severity, package.name)
+        message = (
+            f"{what} has only PTX for {gpu}, which driver {machine.driver} cannot compile.{lost}"
+        )
+        return Finding(
+            "ptx-too-new",
+            message,
+            f"Upgrade the driver to {needed} or later.",
+            role.severity,
+            package.name,
+        )
     if best is Fit.PTX and role.severity == "error":
-        message = f"{what} has only PTX for {gpu}. Driver {machine.driver} compiles it at first use, which can take minutes."
+        message = (
+            f"{what} has only PTX for {gpu}. Driver {machine.driver} compiles it at first use, "
+            "which can take minutes."
+        )
         return Finding("ptx-only", message, severity="warning", package=package.name)
-    if role is CORE and coverage.total < _FEW_CONTAINERS and (gaps := coverage.unserved(gpu.capability)):
+    if (
+        role is CORE
+        and coverage.total < _FEW_CONTAINERS
+        and (gaps := coverage.unserved(gpu.capability))
+    ):
         message = f"{gaps} of the {coverage.total} parts of {what} have no code for {gpu}."
         return Finding("partial-code", message, refit(package), "warning", package.name)
     return None

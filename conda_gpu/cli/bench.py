@@ -27,7 +27,9 @@ def run(args: Namespace, out: Console) -> int:
     verifier = open_environment(args)
     probes = bench_probes(verifier.prefix, verifier.frameworks, activated(verifier.prefix))
     if not probes:
-        raise BadInput(f"{verifier.prefix} holds no framework that conda-gpu can time.", code="no-framework")
+        raise BadInput(
+            f"{verifier.prefix} holds no framework that conda-gpu can time.", code="no-framework"
+        )
     if target := detected_target():
         show_target(out, target)
     for check in smoke_tests(verifier.prefix, (), detect(), context.subdir):
@@ -41,7 +43,13 @@ def run(args: Namespace, out: Console) -> int:
         result = run_probes([probe], "bench", settings.probe_timeout(), target)[0]
         out.checks.append(result.check)
         timings += [
-            {"framework": probe.name, "work": each["step"], "gpu_seconds": each["gpu"], "cpu_seconds": each["cpu"], "speedup": each["cpu"] / each["gpu"]}
+            {
+                "framework": probe.name,
+                "work": each["step"],
+                "gpu_seconds": each["gpu"],
+                "cpu_seconds": each["cpu"],
+                "speedup": each["cpu"] / each["gpu"],
+            }
             for each in result.events
             if each["event"] == "timed"
         ]
@@ -58,7 +66,13 @@ def show_bars(out: Console, timings: list[dict[str, Any]]) -> None:
         return
     top = max(each["speedup"] for each in timings)
     rows = [
-        [f"{each['framework']} {each['work']}", _time(each["gpu_seconds"]), _time(each["cpu_seconds"]), f"{each['speedup']:.1f}x", "#" * math.ceil(_BAR * each["speedup"] / top)]
+        [
+            f"{each['framework']} {each['work']}",
+            _time(each["gpu_seconds"]),
+            _time(each["cpu_seconds"]),
+            f"{each['speedup']:.1f}x",
+            "#" * math.ceil(_BAR * each["speedup"] / top),
+        ]
         for each in timings
     ]
     out.table([["work", "GPU", "CPU", "gain", ""], *rows])

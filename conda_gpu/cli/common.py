@@ -46,7 +46,10 @@ def show_target(out: Console, target: Target) -> None:
     out.data["target"] = {
         "driver": None if target.cpu else target.oldest.driver,
         "cuda": None if target.cpu else str(target.oldest.cuda),
-        "gpus": [gpu_json(gpu) for gpu in (target.machines[0].gpus if len(target.machines) == 1 else target.gpus)],
+        "gpus": [
+            gpu_json(gpu)
+            for gpu in (target.machines[0].gpus if len(target.machines) == 1 else target.gpus)
+        ],
         "platform": target.platform,
         "source": target.source,
         "machines": [machine_json(each) for each in target.machines],
@@ -66,7 +69,11 @@ def pass_gates(args: Namespace, command: str, channels: Sequence[str]) -> None:
 
     They hook commands by name and read the channels from conda's context.
     """
-    seen = {**vars(args), "channel": list(channels), "override_channels": context.override_channels_enabled}
+    seen = {
+        **vars(args),
+        "channel": list(channels),
+        "override_channels": context.override_channels_enabled,
+    }
     with contextlib.ExitStack() as stack:
         stack.callback(context._set_argparse_args, args)
         context._set_argparse_args(Namespace(**seen))

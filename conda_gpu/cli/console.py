@@ -46,14 +46,23 @@ class Console:
             text = _CONTROL.sub("", _clean(text))
             if stream.isatty():
                 text = re.sub(r"^( *)(ok|FAIL|error|warning|warn)\b", _coloured, text)
-            print(text.encode(stream.encoding, "replace").decode(stream.encoding), file=stream, flush=True)
+            print(
+                text.encode(stream.encoding, "replace").decode(stream.encoding),
+                file=stream,
+                flush=True,
+            )
 
     def say(self, text: str, lead: str = "", stream: TextIO | None = None) -> None:
         """A paragraph, wrapped under its lead. Commands in backticks stay on one line."""
         glued = re.sub(r"`[^`]*`", lambda found: found[0].replace(" ", _GLUE), _clean(text))
         hanging = " " * (len(lead) if len(lead) < self.width // 2 else 6)
         wrapped = textwrap.fill(
-            glued, self.width - 1, initial_indent=lead, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+            glued,
+            self.width - 1,
+            initial_indent=lead,
+            subsequent_indent=hanging,
+            break_long_words=False,
+            break_on_hyphens=False,
         )
         self.line((wrapped or lead.rstrip()).replace(_GLUE, " "), stream)
 
@@ -82,12 +91,21 @@ class Console:
     def table(self, rows: list[list[str]], indent: str = "  ") -> None:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
-            self.line(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+            self.line(
+                indent
+                + "  ".join(
+                    cell.ljust(width) for cell, width in zip(row, widths, strict=True)
+                ).rstrip()
+            )
 
     @property
     def gpu_verified(self) -> bool:
         """A framework's kernels ran, and nothing failed."""
-        ran = any(each.name not in ("binaries", "nvcc", "driver", "machine") and each.status in ("ok", "warning") for each in self.checks)
+        ran = any(
+            each.name not in ("binaries", "nvcc", "driver", "machine")
+            and each.status in ("ok", "warning")
+            for each in self.checks
+        )
         return ran and not any(each.status == "failed" for each in self.checks)
 
     def finish(self, status: int) -> None:
@@ -96,7 +114,10 @@ class Console:
                 "schema_version": SCHEMA_VERSION,
                 "ok": status == 0,
                 "gpu_verified": self.gpu_verified and status == 0,
-                "findings": [asdict(each) for each in (self.findings if self.keep_order else ranked(self.findings))],
+                "findings": [
+                    asdict(each)
+                    for each in (self.findings if self.keep_order else ranked(self.findings))
+                ],
                 **({"checks": [_check_json(each) for each in self.checks]} if self.checks else {}),
                 **self.data,
             }
@@ -104,7 +125,11 @@ class Console:
 
 
 def _check_json(check: Check) -> dict[str, Any]:
-    return {**asdict(check), "findings": [each.code for each in check.findings], "seconds": round(check.seconds, 2)}
+    return {
+        **asdict(check),
+        "findings": [each.code for each in check.findings],
+        "seconds": round(check.seconds, 2),
+    }
 
 
 def _clean(text: str) -> str:

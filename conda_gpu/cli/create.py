@@ -27,7 +27,15 @@ from . import steps as shared
 from .common import show_target, statement
 from .console import Console
 from .show import show_file_plan
-from .source import DEFAULT_FILE, Source, file_variables, load_source, pinned_file, pip_section, planner_for
+from .source import (
+    DEFAULT_FILE,
+    Source,
+    file_variables,
+    load_source,
+    pinned_file,
+    pip_section,
+    planner_for,
+)
 
 
 def run(args: Namespace, out: Console) -> int:
@@ -65,10 +73,17 @@ def run(args: Namespace, out: Console) -> int:
         check_creatable(prefix, args.replace, inputs)
         replacing = (prefix / "conda-meta").exists()
         with journal.changing(replace=True):
-            verifier = shared.build(out, prefix, plan, steps, pip_section(planned), file_variables(planned.file))
+            verifier = shared.build(
+                out, prefix, plan, steps, pip_section(planned), file_variables(planned.file)
+            )
             broken = shared.failed(shared.check_environment(out, verifier, target, launcher))
             if broken and replacing:
-                raise GpuError(Finding("rolled-back", f"The new environment failed its checks, so the old {prefix} is back."))
+                raise GpuError(
+                    Finding(
+                        "rolled-back",
+                        f"The new environment failed its checks, so the old {prefix} is back.",
+                    )
+                )
     out.data["prefix"] = str(prefix)
     which = f"-n {shlex.quote(args.name)}" if args.name else f"-p {shlex.quote(str(prefix))}"
     if broken:
@@ -96,7 +111,9 @@ def _prefix(args: Namespace, source: Source) -> Path:
         args.name, args.prefix = source.file.name, None if source.file.name else source.file.prefix
     if not (args.name or args.prefix):
         if not args.dry_run:
-            raise BadInput("The environment needs a name.", "Give one with -n, or a path with -p.", "bad-usage")
+            raise BadInput(
+                "The environment needs a name.", "Give one with -n, or a path with -p.", "bad-usage"
+            )
         return Path(tempfile.gettempdir(), f"conda-gpu-{os.getpid()}", "unnamed")
     context.__init__(argparse_args=args)
     return Path(context.target_prefix)
@@ -116,7 +133,9 @@ def _use_platform(args: Namespace, target: Target) -> None:
         check_non_admin()
         if target.platform.partition("-")[0] != context._native_subdir().partition("-")[0]:
             fix = "Write its file with `conda gpu pin`, or a lock file with `conda gpu export`."
-            raise BadInput(f"An environment for {target.platform} cannot be created on this system.", fix)
+            raise BadInput(
+                f"An environment for {target.platform} cannot be created on this system.", fix
+            )
         validate_subdir_config()
 
 
@@ -128,7 +147,15 @@ def _write(out: Console, path: Path, content: bytes) -> None:
     try:
         write_atomic(path, content)
     except OSError as error:  # the environment is whole, and stays
-        out.report([Finding("system-error", f"{path} could not be written: {error.strerror}.", severity="warning")])
+        out.report(
+            [
+                Finding(
+                    "system-error",
+                    f"{path} could not be written: {error.strerror}.",
+                    severity="warning",
+                )
+            ]
+        )
         return
     out.data["file"] = str(path)
     out.line(f"Wrote {path}.")

@@ -52,7 +52,12 @@ def run(args: Namespace, out: Console) -> int:
         from ..doctor.report import markdown
 
         packages = verifier.audit.contents.inventory.packages if verifier else ()
-        write_atomic(args.report, markdown(target, out.findings, out.checks, packages, verifier and verifier.prefix))
+        write_atomic(
+            args.report,
+            markdown(
+                target, out.findings, out.checks, packages, verifier.prefix if verifier else None
+            ),
+        )
         out.line(f"Wrote {args.report}.")
     if args.fix and verifier and errors(findings):
         from .fix import fix
@@ -76,23 +81,35 @@ def _machine(target: Target | None, elsewhere: bool) -> list[Finding]:
     found = machine_findings(System(), detect(), os.environ, context._native_subdir())
     remote = elsewhere or (target is not None and target.source != "detected")
     harmless = ("no-gpu", "unsupported-platform", *(NO_GPU if target and target.cpu else ()))
-    return [replace(each, severity="info", fix="") if remote and each.code in harmless else each for each in found]
+    return [
+        replace(each, severity="info", fix="") if remote and each.code in harmless else each
+        for each in found
+    ]
 
 
-def _environment(args: Namespace, out: Console, verifier: Verifier, target: Target | None) -> list[Finding]:
+def _environment(
+    args: Namespace, out: Console, verifier: Verifier, target: Target | None
+) -> list[Finding]:
     from ..doctor.windows import gpu_preferences, windows_findings
 
     for check in verifier.all_checks(target, smoke=not (target and target.cpu)):
         out.check(check)
     environ = activation.declared(verifier.prefix)
     # Why there is no GPU to run on, the machine's own findings say better.
-    found = [each for check in out.checks if (check.name, check.status) != ("driver", "skipped") for each in check.findings]
+    found = [
+        each
+        for check in out.checks
+        if (check.name, check.status) != ("driver", "skipped")
+        for each in check.findings
+    ]
     found += windows_findings(verifier.audit, target, environ, gpu_preferences())
     found += shell_findings(System(), verifier.audit, environ, Path(context.root_prefix))
     return [_with_command(each, args, verifier, target) for each in found]
 
 
-def _with_command(finding: Finding, args: Namespace, verifier: Verifier, target: Target | None) -> Finding:
+def _with_command(
+    finding: Finding, args: Namespace, verifier: Verifier, target: Target | None
+) -> Finding:
     """The exact command, for what --fix can mend."""
     if finding.severity != "error" or not finding.package:
         return finding
@@ -102,21 +119,48 @@ def _with_command(finding: Finding, args: Namespace, verifier: Verifier, target:
     if not remedy:
         return finding
     where = ["-n", args.name] if args.name else ["-p", str(verifier.prefix)] if args.prefix else []
-    stated = [word for option, values in (("--gpu", args.gpu), ("--driver", [args.driver] if args.driver else []), ("--target", args.target)) for value in values for word in (option, str(value))]
+    stated = [
+        word
+        for option, values in (
+            ("--gpu", args.gpu),
+            ("--driver", [args.driver] if args.driver else []),
+            ("--target", args.target),
+        )
+        for value in values
+        for word in (option, str(value))
+    ]
     fix = f"Run `conda gpu doctor {shlex.join(['--fix', *where, *stated])}`"
-    words = [word for line in remedy.lines for word in (line.split() if line.startswith("-") else [line])]
-    return replace(finding, fix=f"{fix}, or in the environment `pip install {shlex.join(words)}`." if words else f"{fix}.")
+    words = [
+        word for line in remedy.lines for word in (line.split() if line.startswith("-") else [line])
+    ]
+    return replace(
+        finding,
+        fix=f"{fix}, or in the environment `pip install {shlex.join(words)}`."
+        if words
+        else f"{fix}.",
+    )
 
 
 def _combined(machine: list[Finding], environment: list[Finding]) -> list[Finding]:
     """A fault that both show is told once, by the one that names its file."""
     told = {each.code for each in machine if each.severity == "error"}
-    return [*machine, *(each for each in environment if each.code not in told or each.package not in ("", "driver"))]
+    return [
+        *machine,
+        *(
+            each
+            for each in environment
+            if each.code not in told or each.package not in ("", "driver")
+        ),
+    ]
 
 
 def _show(out: Console, findings: list[Finding]) -> None:
     if not findings or findings[0].severity != "error":
-        out.line("No fault found." if out.gpu_verified else "No fault found, though no framework was run on a GPU.")
+        out.line(
+            "No fault found."
+            if out.gpu_verified
+            else "No fault found, though no framework was run on a GPU."
+        )
         out.report(findings)
         return
     out.line("\nCause")

@@ -17,10 +17,20 @@ from .console import Console
 from .install import install, refuse_regressions
 
 
-def fix(args: Namespace, out: Console, verifier: Verifier, target: Target | None, findings: list[Finding]) -> int:
+def fix(
+    args: Namespace,
+    out: Console,
+    verifier: Verifier,
+    target: Target | None,
+    findings: list[Finding],
+) -> int:
     prefix = verifier.prefix
     if not target and any(map(mendable, findings)):
-        raise BadInput("There is no GPU to repair it for.", "State one with `--gpu NAME --driver VERSION`.", "no-target")
+        raise BadInput(
+            "There is no GPU to repair it for.",
+            "State one with `--gpu NAME --driver VERSION`.",
+            "no-target",
+        )
     remedy = remedy_for(findings, verifier.audit.contents, target) if target else None
     if not target or not remedy:
         out.say("\n--fix changes only packages, which cannot mend this. The steps above can.")
@@ -44,6 +54,10 @@ def fix(args: Namespace, out: Console, verifier: Verifier, target: Target | None
             refuse_regressions(prefix, before, after)
         status = int(shared.failed(after))
     from_checks = {(each.code, each.message) for check in before for each in check.findings}
-    remaining = [each for each in diagnosed if args.dry_run or (each.code, each.message) not in from_checks and each in findings]
+    remaining = [
+        each
+        for each in diagnosed
+        if args.dry_run or ((each.code, each.message) not in from_checks and each in findings)
+    ]
     out.findings += remaining
     return 1 if status or errors(remaining) else 0

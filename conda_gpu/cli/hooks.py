@@ -21,12 +21,19 @@ def warn_of_swap(unlink: Sequence[PackageRecord], link: Sequence[PackageRecord])
     swapped = [
         old.name
         for old in unlink
-        if old.name in new and old.name in BY_PACKAGE and builds.uses_cuda(old) and builds.is_cpu_build(new[old.name])
+        if old.name in new
+        and old.name in BY_PACKAGE
+        and builds.uses_cuda(old)
+        and builds.is_cpu_build(new[old.name])
     ]
     if not swapped:
         return
     asked = list(dict(context._argparse_args or {}).get("packages") or ())
-    families = [name for name in dict.fromkeys(BY_PACKAGE[each].name for each in swapped) if name not in map(builds.spec_name, asked)]
+    families = [
+        name
+        for name in dict.fromkeys(BY_PACKAGE[each].name for each in swapped)
+        if name not in map(builds.spec_name, asked)
+    ]
     command = shlex.join(["-p", context.target_prefix, *asked, *families])
     message = f"This replaces the GPU build of {listed(swapped)} with a CPU build."
     fix = f"To stay on the GPU, stop here and run `conda gpu install {command}`."
@@ -45,11 +52,16 @@ def health_check(prefix: str, verbose: bool) -> None:
     from ..verification import Verifier
 
     state = read_state(Path(prefix))
-    target = state.target if state.target and state.target.cpu else detected_target() or state.target
+    target = (
+        state.target if state.target and state.target.cpu else detected_target() or state.target
+    )
     if target is None:
         out.line("There is no NVIDIA GPU to check the environment against.\n")
         return
     check = Verifier(Path(prefix), state).audit.check(target)
-    out.say(f"{'The GPU builds do not fit' if check.status == 'failed' else 'The builds fit'} {target}. No kernel was run: `conda gpu verify` does that.")
+    out.say(
+        f"{'The GPU builds do not fit' if check.status == 'failed' else 'The builds fit'} "
+        f"{target}. No kernel was run: `conda gpu verify` does that."
+    )
     out.report(ranked(check.findings)[: None if verbose else 3])
     out.line()

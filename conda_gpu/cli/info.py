@@ -32,7 +32,12 @@ def run(args: Namespace, out: Console) -> int:
         target, problems = detected_target(), tuple(errors(detect().findings))
     if target is None:
         raise GpuError(*problems)
-    target = Target(target.machines, target.platform, target.source, tuple(n for n in target.notes if n.at("error") not in problems))
+    target = Target(
+        target.machines,
+        target.platform,
+        target.source,
+        tuple(n for n in target.notes if n.at("error") not in problems),
+    )
     show_target(out, target)
     for kind in target.kinds:
         _show_machine(out, kind, target)
@@ -48,7 +53,11 @@ def run(args: Namespace, out: Console) -> int:
 
 def _check_output(path: Path) -> None:
     """An earlier target file may be replaced, and nothing else."""
-    if path.is_file() and os.access(path, os.R_OK) and b"conda_gpu_target" in path.read_bytes()[:200]:
+    if (
+        path.is_file()
+        and os.access(path, os.R_OK)
+        and b"conda_gpu_target" in path.read_bytes()[:200]
+    ):
         return
     check_new(path)
 
@@ -58,7 +67,11 @@ def _show_machine(out: Console, machine: Machine, target: Target) -> None:
         out.say(listed(names, most=20), "Machine  ")
     out.say(f"{machine.driver}, which supports CUDA {machine.cuda}", "Driver   ")
     here = target.source == "detected"
-    rows = [(each.index, each.gpu, each.instances, each.selector) for each in detect().devices] if here else [(n, gpu, None, "all") for n, gpu in enumerate(machine.gpus)]
+    rows = (
+        [(each.index, each.gpu, each.instances, each.selector) for each in detect().devices]
+        if here
+        else [(n, gpu, None, "all") for n, gpu in enumerate(machine.gpus)]
+    )
     for index, gpu, instances, selector in rows:
         facts = cuda.CAPABILITIES.get(gpu.capability)
         parts = [
@@ -73,8 +86,14 @@ def _show_machine(out: Console, machine: Machine, target: Target) -> None:
 
 def _show_range(out: Console, target: Target) -> None:
     full = target.oldest.cuda
-    toolkits = [each for each in {*(row.cuda for row in cuda.TOOLKITS), full} if not verdicts.toolkit_fault(each, target)]
-    out.data["cuda_range"] = {"oldest": str(min(toolkits)), "newest": str(max(toolkits))} if toolkits else None
+    toolkits = [
+        each
+        for each in {*(row.cuda for row in cuda.TOOLKITS), full}
+        if not verdicts.toolkit_fault(each, target)
+    ]
+    out.data["cuda_range"] = (
+        {"oldest": str(min(toolkits)), "newest": str(max(toolkits))} if toolkits else None
+    )
     if not toolkits:
         out.say("no one version runs on all of these", "CUDA     ")
         return

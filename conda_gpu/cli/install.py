@@ -40,20 +40,34 @@ def run(args: Namespace, out: Console) -> int:
         shared.recover(out, prefix)
     check_changeable(prefix)
     if not (prefix / "conda-meta").is_dir():
-        raise BadInput(f"{prefix} is a venv, where conda cannot install.", "Use `conda gpu doctor --fix` for its wheels.")
+        raise BadInput(
+            f"{prefix} is a venv, where conda cannot install.",
+            "Use `conda gpu doctor --fix` for its wheels.",
+        )
     target = planning_target(statement(args), remembered=read_state(prefix).target)
     show_target(out, target)
     return install(args, out, prefix, target, specs, PipSection())
 
 
 def install(
-    args: Namespace, out: Console, prefix: Path, target: Target, specs: Sequence[MatchSpec], pip: PipSection, before: Sequence[Check] = ()
+    args: Namespace,
+    out: Console,
+    prefix: Path,
+    target: Target,
+    specs: Sequence[MatchSpec],
+    pip: PipSection,
+    before: Sequence[Check] = (),
 ) -> int:
     """`before` are the environment's present checks, where the caller has them already."""
     check_non_admin()
     state = read_state(prefix)
     history = _history(prefix)
-    request = adding(replace(base_request(args), specs=tuple(specs), channels=tuple(context.channels)), prefix, state, target.cpu)
+    request = adding(
+        replace(base_request(args), specs=tuple(specs), channels=tuple(context.channels)),
+        prefix,
+        state,
+        target.cpu,
+    )
     pass_gates(args, "install", all_channels(request))
     index = open_index(request, target)
 
@@ -73,16 +87,33 @@ def install(
     planned, steps = shared.download(out, prefix, planned, steps, replan)
     with Journal(prefix).locked() as journal:
         if _history(prefix) != history:
-            raise GpuError(Finding("prefix-busy", f"{prefix} was changed by another command meanwhile.", "Run this one again."))
+            raise GpuError(
+                Finding(
+                    "prefix-busy",
+                    f"{prefix} was changed by another command meanwhile.",
+                    "Run this one again.",
+                )
+            )
         old = Verifier(prefix, state, request.tolerated)
         before = before or list(old.all_checks(target, old.runs_here(target)))
         with journal.changing(replace=False):
-            after = shared.check_environment(out, shared.build(out, prefix, planned, steps, pip, {}), target)
+            after = shared.check_environment(
+                out, shared.build(out, prefix, planned, steps, pip, {}), target
+            )
             refuse_regressions(prefix, before, after)
     if request.tolerated:
         names = sorted(request.tolerated)
         message = f"{listed(names)} stay{'s' * (len(names) == 1)} on the CPU."
-        out.report([Finding("cpu-build", message, f"Run `conda gpu install {' '.join(names)}` for the GPU build.", "warning")])
+        out.report(
+            [
+                Finding(
+                    "cpu-build",
+                    message,
+                    f"Run `conda gpu install {' '.join(names)}` for the GPU build.",
+                    "warning",
+                )
+            ]
+        )
     return 1 if shared.failed(after) else 0
 
 
@@ -99,14 +130,35 @@ def refuse_regressions(prefix: Path, before: Iterable[Check], after: Iterable[Ch
             known = {(each.code, each.package) for each in errors(old.findings)}
             new = {(each.code, each.package) for each in errors(check.findings)} - known
             if old.status in ("ok", "warning") or (check.name == "binaries" and new):
-                raise GpuError(Finding("rolled-back", f"The change broke the {check.name} check, so {prefix} is as it was."))
+                raise GpuError(
+                    Finding(
+                        "rolled-back",
+                        f"The change broke the {check.name} check, so {prefix} is as it was.",
+                    )
+                )
 
 
 def _show_changes(out: Console, steps: Steps) -> None:
-    old, new = ({record.name: record for record in records} for records in (steps.unlink, steps.link))
-    changed = [f"{name} {old[name].version} to {new[name].version}" if old[name].version != new[name].version else name for name in new if name in old]
-    groups = {"Add": sorted(new.keys() - old.keys()), "Change": sorted(changed), "Remove": sorted(old.keys() - new.keys())}
+    old, new = (
+        {record.name: record for record in records} for records in (steps.unlink, steps.link)
+    )
+    changed = [
+        f"{name} {old[name].version} to {new[name].version}"
+        if old[name].version != new[name].version
+        else name
+        for name in new
+        if name in old
+    ]
+    groups = {
+        "Add": sorted(new.keys() - old.keys()),
+        "Change": sorted(changed),
+        "Remove": sorted(old.keys() - new.keys()),
+    }
     for verb, names in groups.items():
         if names:
             out.say(", ".join(names), f"{verb:<9}")
-    out.data["changes"] = {"added": groups["Add"], "changed": sorted(old.keys() & new.keys()), "removed": groups["Remove"]}
+    out.data["changes"] = {
+        "added": groups["Add"],
+        "changed": sorted(old.keys() & new.keys()),
+        "removed": groups["Remove"],
+    }

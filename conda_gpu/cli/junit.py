@@ -16,14 +16,24 @@ def junit(checks: Sequence[Check]) -> bytes:
 
     counts = {"failures": "failed", "skipped": "skipped"}
     suite = ElementTree.Element("testsuite", name="conda-gpu", tests=str(len(checks)), errors="0")
-    suite.attrib.update({key: str(sum(each.status == status for each in checks)) for key, status in counts.items()})
+    suite.attrib.update(
+        {key: str(sum(each.status == status for each in checks)) for key, status in counts.items()}
+    )
     for check in checks:
         group = text(".".join(filter(None, ("conda-gpu", check.node, check.gpu))))
-        case = ElementTree.SubElement(suite, "testcase", classname=group, name=check.name, time=f"{check.seconds:.3f}")
-        said = text("\n".join(f"{each.code}: {each.message} {each.fix}".strip() for each in check.findings))
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=group, name=check.name, time=f"{check.seconds:.3f}"
+        )
+        said = text(
+            "\n".join(f"{each.code}: {each.message} {each.fix}".strip() for each in check.findings)
+        )
         if check.status in counts.values():
             kind = listed(each.code for each in check.findings[:1])
             tag = "failure" if check.status == "failed" else "skipped"
-            ElementTree.SubElement(case, tag, message=said.partition("\n")[0], type=kind).text = said
-        ElementTree.SubElement(case, "system-out").text = "\n".join(filter(None, (text(check.detail), said, text(check.log))))
+            ElementTree.SubElement(
+                case, tag, message=said.partition("\n")[0], type=kind
+            ).text = said
+        ElementTree.SubElement(case, "system-out").text = "\n".join(
+            filter(None, (text(check.detail), said, text(check.log)))
+        )
     return bytes(ElementTree.tostring(suite, "utf-8", xml_declaration=True))

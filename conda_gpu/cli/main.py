@@ -35,14 +35,22 @@ _CONDA_CODES = {
     "ChecksumMismatchError": "download-failed",
     "LinkError": "link-failed",
 }
-_BAD_INPUT = ("CondaValueError", "EnvironmentNameNotFound", "EnvironmentLocationNotFound", "DirectoryNotACondaEnvironmentError")
+_BAD_INPUT = (
+    "CondaValueError",
+    "EnvironmentNameNotFound",
+    "EnvironmentLocationNotFound",
+    "DirectoryNotACondaEnvironmentError",
+)
 
 
 def main(argv: Sequence[str]) -> int:
     out = Console(bool(context.json) or "--json" in argv)
     try:
         # With --json, whatever conda or another plugin prints must stay off standard output.
-        with contextlib.redirect_stdout(sys.stderr if out.json else sys.stdout), _process_settings():
+        with (
+            contextlib.redirect_stdout(sys.stderr if out.json else sys.stdout),
+            _process_settings(),
+        ):
             status = _run(argv, out)
     except SystemExit as done:  # --help and --version; also conda's "no" to a question
         if not isinstance(done, CondaSystemExit):
@@ -68,7 +76,13 @@ def _run(argv: Sequence[str], out: Console) -> int:
         return 0
     if Version.parse(conda_version) < OLDEST_CONDA:
         message = f"conda-gpu needs conda {OLDEST_CONDA} or later, and this is {conda_version}."
-        raise GpuError(Finding("conda-too-old", message, "Update conda, or install conda-gpu in an environment of its own."))
+        raise GpuError(
+            Finding(
+                "conda-too-old",
+                message,
+                "Update conda, or install conda-gpu in an environment of its own.",
+            )
+        )
     if out.json:
         args.json = args.quiet = args.yes = True  # as in conda, which asks nothing with --json
     context.__init__(argparse_args=args)
@@ -80,7 +94,11 @@ def _run(argv: Sequence[str], out: Console) -> int:
 def _process_settings() -> Iterator[None]:
     """Treat a polite kill like Ctrl-C, so that work is undone, and keep credentials out of logs."""
     names = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    before = {name: signal.signal(name, signal.default_int_handler) for name in names if signal.getsignal(name) == signal.SIG_DFL}
+    before = {
+        name: signal.signal(name, signal.default_int_handler)
+        for name in names
+        if signal.getsignal(name) == signal.SIG_DFL
+    }
     make_record = logging.getLogRecordFactory()
 
     def redacted(*arguments: object, **more: object) -> logging.LogRecord:
@@ -106,10 +124,18 @@ def _explained(error: BaseException) -> tuple[Sequence[Finding], int]:
     if isinstance(error, GpuError):
         return error.findings, error.return_code
     if isinstance(error, KeyboardInterrupt | CondaSignalInterrupt):
-        return [Finding("interrupted", "Interrupted. Unfinished changes were undone.")], _INTERRUPTED
+        return [
+            Finding("interrupted", "Interrupted. Unfinished changes were undone.")
+        ], _INTERRUPTED
     text = " ".join(str(error).split())[:800]
     if getattr(error, "errno", None) == errno.ENOSPC or os.strerror(errno.ENOSPC) in text:
-        return [Finding("disk-full", f"The disk is full: {text}", "Free some space, as with `conda clean --all`, and run it again.")], 1
+        return [
+            Finding(
+                "disk-full",
+                f"The disk is full: {text}",
+                "Free some space, as with `conda clean --all`, and run it again.",
+            )
+        ], 1
     kind = type(error).__name__
     if kind in _BAD_INPUT:
         return [Finding("bad-input", text)], 2

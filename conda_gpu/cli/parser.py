@@ -20,7 +20,9 @@ _EXITS = "Exit status: 0 fine; 1 nothing can work, or a check failed; 2 bad usag
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise BadInput(f"{message[:1].upper()}{message[1:]}.", f"See `{self.prog} --help`.", "bad-usage")
+        raise BadInput(
+            f"{message[:1].upper()}{message[1:]}.", f"See `{self.prog} --help`.", "bad-usage"
+        )
 
 
 def _flag(group: Any, *names: str, help: str, **more: Any) -> None:
@@ -35,15 +37,43 @@ def _environment(parser: _Parser, default: str) -> None:
 
 
 def _target(parser: _Parser, launcher: bool = False) -> None:
-    group = parser.add_argument_group("target", "The machine that must run it. By default, this one.")
-    group.add_argument("--gpu", action="append", default=[], help='a name or capability, such as "RTX 4090" or 8.9; repeatable')
-    group.add_argument("--driver", metavar="VERSION", help="the NVIDIA driver, such as 550 or 550.144.03")
-    group.add_argument("--target", action="extend", nargs=1, default=[], type=Path, metavar="FILE", help="a saved target, pasted nvidia-smi output, or a folder of them; repeatable")
+    group = parser.add_argument_group(
+        "target", "The machine that must run it. By default, this one."
+    )
+    group.add_argument(
+        "--gpu",
+        action="append",
+        default=[],
+        help='a name or capability, such as "RTX 4090" or 8.9; repeatable',
+    )
+    group.add_argument(
+        "--driver", metavar="VERSION", help="the NVIDIA driver, such as 550 or 550.144.03"
+    )
+    group.add_argument(
+        "--target",
+        action="extend",
+        nargs=1,
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="a saved target, pasted nvidia-smi output, or a folder of them; repeatable",
+    )
     group.add_argument("--cpu", action="store_true", help="a machine with no GPU")
     platforms = [each for each in KNOWN_SUBDIRS if each != "noarch"]
-    group.add_argument("--platform", dest="subdir", default=NULL, choices=platforms, metavar="PLATFORM", help="such as linux-64, linux-aarch64 or win-64")
+    group.add_argument(
+        "--platform",
+        dest="subdir",
+        default=NULL,
+        choices=platforms,
+        metavar="PLATFORM",
+        help="such as linux-64, linux-aarch64 or win-64",
+    )
     if launcher:
-        group.add_argument("--launcher", metavar="COMMAND", help="reach the GPU nodes through this, such as 'srun -N4 --gres=gpu:1'")
+        group.add_argument(
+            "--launcher",
+            metavar="COMMAND",
+            help="reach the GPU nodes through this, such as 'srun -N4 --gres=gpu:1'",
+        )
 
 
 def _planning(parser: _Parser, from_file: bool = True) -> None:
@@ -52,30 +82,67 @@ def _planning(parser: _Parser, from_file: bool = True) -> None:
     if from_file:
         source = group.add_mutually_exclusive_group()
         source.add_argument("-f", "--file", type=Path, help="an environment file")
-        source.add_argument("--template", choices=TEMPLATES, metavar="NAME", help=f"a ready-made file: {', '.join(TEMPLATES)}")
-        group.add_argument("--upgrade", action="store_true", help="move pins that cannot work to the nearest that do")
-        group.add_argument("--migrate", action="store_true", help="move from the pytorch, nvidia and defaults channels to conda-forge")
-    group.add_argument("--allow-cpu", action="append", default=[], metavar="NAME", help="let this package be a CPU build; repeatable")
-    group.add_argument("--build-tools", action="store_true", help="add the matching nvcc, headers and host compiler")
+        source.add_argument(
+            "--template",
+            choices=TEMPLATES,
+            metavar="NAME",
+            help=f"a ready-made file: {', '.join(TEMPLATES)}",
+        )
+        group.add_argument(
+            "--upgrade",
+            action="store_true",
+            help="move pins that cannot work to the nearest that do",
+        )
+        group.add_argument(
+            "--migrate",
+            action="store_true",
+            help="move from the pytorch, nvidia and defaults channels to conda-forge",
+        )
+    group.add_argument(
+        "--allow-cpu",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="let this package be a CPU build; repeatable",
+    )
+    group.add_argument(
+        "--build-tools",
+        action="store_true",
+        help="add the matching nvcc, headers and host compiler",
+    )
     _channels(group)
 
 
 def _channels(group: Any) -> None:
-    group.add_argument("-c", "--channel", action="append", help="search this channel first; repeatable")
-    group.add_argument("--override-channels", action="store_true", help="search only the channels given with -c")
+    group.add_argument(
+        "-c", "--channel", action="append", help="search this channel first; repeatable"
+    )
+    group.add_argument(
+        "--override-channels", action="store_true", help="search only the channels given with -c"
+    )
     _flag(group, "--offline", help="use only what conda has cached")
 
 
 def _changing(parser: _Parser) -> None:
     _flag(parser, "-y", "--yes", help="do not ask")
-    parser.add_argument("-d", "--dry-run", action="store_true", help="show the plan and change nothing")
-    parser.add_argument("--override-frozen", dest="protect_frozen_envs", action="store_false", default=NULL, help="also change a frozen environment")
+    parser.add_argument(
+        "-d", "--dry-run", action="store_true", help="show the plan and change nothing"
+    )
+    parser.add_argument(
+        "--override-frozen",
+        dest="protect_frozen_envs",
+        action="store_false",
+        default=NULL,
+        help="also change a frozen environment",
+    )
 
 
 def build_parser() -> _Parser:
     root = _Parser(
         prog=program(),
-        description="Conda environments that compute on your NVIDIA GPU, or the reason why none can.",
+        description=(
+            "Conda environments that compute on your NVIDIA GPU, or the reason why none can."
+        ),
         epilog=f"{_EXITS}; 3 there was no GPU to run on.",
     )
     root.add_argument("-V", "--version", action="version", version=f"conda-gpu {__version__}")
@@ -84,30 +151,63 @@ def build_parser() -> _Parser:
 
     def command(name: str, summary: str, no_gpu: bool = False) -> _Parser:
         epilog = _EXITS + ("; 3 there was no GPU to run on." if no_gpu else ".")
-        usage = "%(prog)s [options]" + " [SPEC ...]" * (name in ("create", "pin", "install", "export"))
+        usage = "%(prog)s [options]" + " [SPEC ...]" * (
+            name in ("create", "pin", "install", "export")
+        )
         description = f"{summary[0].upper()}{summary[1:]}."
-        parser = commands.add_parser(name, prog=f"{program()} {name}", help=summary, description=description, epilog=epilog, usage=usage)
+        parser = commands.add_parser(
+            name,
+            prog=f"{program()} {name}",
+            help=summary,
+            description=description,
+            epilog=epilog,
+            usage=usage,
+        )
         _flag(parser, "--json", help="print one JSON object")
         _flag(parser, "-q", "--quiet", help="show no progress")
-        parser.add_argument("-v", "--verbose", dest="verbosity", action="count", default=0, help=argparse.SUPPRESS)
+        parser.add_argument(
+            "-v", "--verbose", dest="verbosity", action="count", default=0, help=argparse.SUPPRESS
+        )
         return parser
 
     info = command("info", "show the driver, the GPUs and the CUDA versions that can run")
-    info.add_argument("--save", type=Path, metavar="FILE", help="write a target file, to plan for this machine elsewhere")
+    info.add_argument(
+        "--save",
+        type=Path,
+        metavar="FILE",
+        help="write a target file, to plan for this machine elsewhere",
+    )
     _target(info, launcher=True)
 
     create = command("create", "plan, install, pin and verify a new environment")
     _changing(create)
-    create.add_argument("--force", dest="replace", action="store_true", help="replace an existing environment, once the new one works")
-    create.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the environment file here, not to environment.yml")
+    create.add_argument(
+        "--force",
+        dest="replace",
+        action="store_true",
+        help="replace an existing environment, once the new one works",
+    )
+    create.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="write the environment file here, not to environment.yml",
+    )
     _environment(create, "By default, the one that the file names.")
     _planning(create)
     _target(create, launcher=True)
 
     pin = command("pin", "write or update environment.yml for a target")
     pin.add_argument("-d", "--dry-run", action="store_true", help="show the diff and write nothing")
-    pin.add_argument("--check", action="store_true", help="exit 1 if the file, as it is, would not work on the target")
-    pin.add_argument("-o", "--output", type=Path, metavar="FILE", help="write here, and leave the file as it is")
+    pin.add_argument(
+        "--check",
+        action="store_true",
+        help="exit 1 if the file, as it is, would not work on the target",
+    )
+    pin.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="write here, and leave the file as it is"
+    )
     pin.add_argument("-n", "--name", help="the environment's name, for a new file")
     _planning(pin)
     _target(pin)
@@ -118,16 +218,31 @@ def build_parser() -> _Parser:
     _planning(install, from_file=False)
     _target(install)
 
-    verify = command("verify", "audit an environment's binaries, then run real work on the GPU", no_gpu=True)
-    verify.add_argument("--static", action="store_true", help="only audit, which needs no GPU and runs nothing")
-    verify.add_argument("--junit", type=Path, metavar="FILE", help="also write the checks as JUnit XML")
+    verify = command(
+        "verify", "audit an environment's binaries, then run real work on the GPU", no_gpu=True
+    )
+    verify.add_argument(
+        "--static", action="store_true", help="only audit, which needs no GPU and runs nothing"
+    )
+    verify.add_argument(
+        "--junit", type=Path, metavar="FILE", help="also write the checks as JUnit XML"
+    )
     _environment(verify, f"A conda environment or a venv. {active}")
     _target(verify, launcher=True)
 
     doctor = command("doctor", "find why the GPU is not used, and fix it")
-    doctor.add_argument("--error", metavar="FILE", help="explain this traceback or log; - is standard input")
-    doctor.add_argument("--fix", action="store_true", help="repair the environment, after showing the plan")
-    doctor.add_argument("--report", type=Path, metavar="FILE", help="write Markdown for a bug report, with no personal details")
+    doctor.add_argument(
+        "--error", metavar="FILE", help="explain this traceback or log; - is standard input"
+    )
+    doctor.add_argument(
+        "--fix", action="store_true", help="repair the environment, after showing the plan"
+    )
+    doctor.add_argument(
+        "--report",
+        type=Path,
+        metavar="FILE",
+        help="write Markdown for a bug report, with no personal details",
+    )
     _changing(doctor)
     _environment(doctor, active)
     _channels(doctor.add_argument_group("channels, for --fix"))
@@ -137,9 +252,19 @@ def build_parser() -> _Parser:
     _environment(bench, active)
 
     export = command("export", "write a lock file, a container recipe or an offline bundle")
-    export.add_argument("--format", required=True, choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS))
-    export.add_argument("-o", "--output", type=Path, metavar="PATH", help="where to write; by default, the format's usual name")
-    export.add_argument("--force", dest="replace", action="store_true", help="replace an existing file")
+    export.add_argument(
+        "--format", required=True, choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS)
+    )
+    export.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="PATH",
+        help="where to write; by default, the format's usual name",
+    )
+    export.add_argument(
+        "--force", dest="replace", action="store_true", help="replace an existing file"
+    )
     _environment(export, "Export what this one holds, in place of a file or specs.")
     _planning(export)
     _target(export)

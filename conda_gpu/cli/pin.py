@@ -20,10 +20,15 @@ from .source import DEFAULT_FILE, load_source, pinned_file, planner_for
 
 def run(args: Namespace, out: Console) -> int:
     if args.check and (args.specs or args.output or args.upgrade or args.migrate):
-        raise BadInput("--check tests the file as it is, and takes no specs, -o, --upgrade or --migrate.", code="bad-usage")
+        raise BadInput(
+            "--check tests the file as it is, and takes no specs, -o, --upgrade or --migrate.",
+            code="bad-usage",
+        )
     given = args.file or _default_file()
     # Specs or a template start a new file, when there is none yet or -o names one.
-    fresh = args.template or (args.specs and (not os.path.lexists(given) or (args.output and not args.file)))
+    fresh = args.template or (
+        args.specs and (not os.path.lexists(given) or (args.output and not args.file))
+    )
     path = args.output or given
     if fresh or (args.output and path.resolve() != given.resolve()):
         check_new(path)
@@ -43,9 +48,15 @@ def run(args: Namespace, out: Console) -> int:
     show_file_plan(out, planned)
     file = pinned_file(args, source, planned, path)
     after = file.text.content
-    diff = list(difflib.unified_diff(before.splitlines(), after.splitlines(), str(given), str(path), lineterm="", n=2))
+    diff = list(
+        difflib.unified_diff(
+            before.splitlines(), after.splitlines(), str(given), str(path), lineterm="", n=2
+        )
+    )
     out.data.update(file=str(path), changed=before != after, diff="\n".join(diff))
-    for line in diff if args.dry_run else (each for each in diff[2:] if each[0] in "+-" and not out.quiet):
+    for line in (
+        diff if args.dry_run else (each for each in diff[2:] if each[0] in "+-" and not out.quiet)
+    ):
         out.line(line)
     if before == after and path == given:
         out.line(f"{path} is up to date.")
@@ -62,7 +73,9 @@ def _default_file() -> Path:
 
 def _save(path: Path, file: EnvFile, given: Path, before: str | None) -> None:
     if before is not None and read_text(given).content != before:
-        raise BadInput(f"{path} was changed while it was being pinned.", "Run the command again.", "bad-file")
+        raise BadInput(
+            f"{path} was changed while it was being pinned.", "Run the command again.", "bad-file"
+        )
     if path.exists() and not os.access(path, os.W_OK):
         raise BadInput(f"{path} is read-only.", "Write a copy with -o.", "bad-file")
     write_atomic(path, file.text.encode(file.text.content))

@@ -24,20 +24,36 @@ def show_plan(out: Console, plan: Plan, wheels: Sequence[Choice] = ()) -> None:
     if plan.cuda:
         out.say(plan.cuda_note, f"CUDA     {plan.cuda}   ")
     choices = [*plan.choices, *wheels]
-    widths = [max((len(getattr(each, field)) for each in choices), default=0) for field in ("name", "version", "variant")]
+    widths = [
+        max((len(getattr(each, field)) for each in choices), default=0)
+        for field in ("name", "version", "variant")
+    ]
     for each in choices:
-        cells = (cell.ljust(width) for cell, width in zip((each.name, each.version, each.variant), widths, strict=True) if width)
+        cells = (
+            cell.ljust(width)
+            for cell, width in zip((each.name, each.version, each.variant), widths, strict=True)
+            if width
+        )
         out.say(each.held_back, f"  {'  '.join(cells)}  ")
     if len(plan.target.kinds) > 1 and plan.holders:
         _show_fleet(out, plan)
     out.report(plan.findings)
     if plan.assumed:
-        message = f"The GPU code of {listed(sorted(plan.assumed))} is not on record. It is judged by its toolkit, and audited once downloaded."
+        message = (
+            f"The GPU code of {listed(sorted(plan.assumed))} is not on record. It is judged by "
+            "its toolkit, and audited once downloaded."
+        )
         out.report([Finding("assumed-build", message, severity="info")])
     out.data["cuda"] = plan.cuda and str(plan.cuda)
     out.data["pins"] = list(plan.pins)
     out.data["packages"] = [
-        {"name": each.name, "version": each.version, "build": each.build, "channel": each.channel.canonical_name, "assumed": each.name in plan.assumed}
+        {
+            "name": each.name,
+            "version": each.version,
+            "build": each.build,
+            "channel": each.channel.canonical_name,
+            "assumed": each.name in plan.assumed,
+        }
         for each in sorted(plan.records, key=lambda record: record.name)
     ]
     out.data["held_back"] = {each.name: each.held_back for each in choices if each.held_back}
@@ -48,7 +64,9 @@ def _show_fleet(out: Console, plan: Plan) -> None:
     packages = sorted(plan.holders)
     rows, fleet = [["machine", *packages]], []
     for kind in plan.target.kinds:
-        names = [machine.name for machine in plan.target.machines if machine == kind and machine.name]
+        names = [
+            machine.name for machine in plan.target.machines if machine == kind and machine.name
+        ]
         cells = {name: _cell(plan.code.get(name), kind) for name in packages}
         fleet.append({"machine": str(kind), "names": names, "packages": cells})
         rows.append([f"{listed(names, most=2)}: {kind}" if names else str(kind), *cells.values()])
@@ -65,4 +83,10 @@ def _cell(code: str | None, machine: Machine) -> str:
 
 
 def size(count: int) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"
+    return (
+        f"{count / 1e9:.1f} GB"
+        if count >= 1e9
+        else f"{count / 1e6:.0f} MB"
+        if count >= 1e6
+        else f"{count / 1e3:.0f} kB"
+    )

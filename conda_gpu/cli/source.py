@@ -39,7 +39,11 @@ class Source:
 def template_path(name: str) -> Path:
     """An installed package holds the folder; in a checkout it lies beside the package."""
     package = Path(__file__).parents[1]
-    return next(each for each in (package, package.parent) if (each / "environments").is_dir()) / "environments" / f"{name}.yml"
+    return (
+        next(each for each in (package, package.parent) if (each / "environments").is_dir())
+        / "environments"
+        / f"{name}.yml"
+    )
 
 
 def load_source(args: Namespace, path: Path | None) -> Source:
@@ -47,19 +51,34 @@ def load_source(args: Namespace, path: Path | None) -> Source:
     if path := template_path(args.template) if args.template else path:
         return Source(with_specs(read_file(path), specs), real=True)
     if not specs:
-        raise BadInput("Name some packages, or a file with -f.", f"For example: `conda gpu {args.command} -c conda-forge pytorch`.", "bad-usage")
+        raise BadInput(
+            "Name some packages, or a file with -f.",
+            f"For example: `conda gpu {args.command} -c conda-forge pytorch`.",
+            "bad-usage",
+        )
     return Source(new_file(DEFAULT_FILE, args.name, specs), real=False)
 
 
 def base_request(args: Namespace) -> Request:
     pins = tuple(MatchSpec(each) for each in context.pinned_packages)
     allowed = frozenset(name.strip().lower() for name in getattr(args, "allow_cpu", ()))
-    return Request((), (), allow_cpu=allowed, constraints=pins, build_tools=getattr(args, "build_tools", False), measured=remembered())
+    return Request(
+        (),
+        (),
+        allow_cpu=allowed,
+        constraints=pins,
+        build_tools=getattr(args, "build_tools", False),
+        measured=remembered(),
+    )
 
 
 def planner_for(args: Namespace, source: Source, target: Target) -> FilePlanner:
     base, header = base_request(args), source.header
-    base = replace(base, allow_cpu=base.allow_cpu | header.allow_cpu, build_tools=base.build_tools or header.build_tools)
+    base = replace(
+        base,
+        allow_cpu=base.allow_cpu | header.allow_cpu,
+        build_tools=base.build_tools or header.build_tools,
+    )
     if args.command == "create":
         base = replace(base, defaults=tuple(map(MatchSpec, context.create_default_packages)))
     return FilePlanner(
@@ -82,7 +101,10 @@ def pinned_file(args: Namespace, source: Source, planned: FilePlan, path: Path) 
 
 def pip_section(planned: FilePlan) -> PipSection:
     """Each block is a run of its own, with our lines in each."""
-    blocks = ([entry.text for entry in block.entries if not entry.ours] for block in planned.file.pip_blocks)
+    blocks = (
+        [entry.text for entry in block.entries if not entry.ours]
+        for block in planned.file.pip_blocks
+    )
     runs = tuple((*lines, *planned.wheels.pins) for lines in blocks if lines)
     return PipSection(runs, planned.file.path.absolute().parent)
 

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from ..cluster.launch import survey
-from ..errors import GpuError, Refusal
+from ..errors import Refusal
 from ..findings import Check, Finding, ranked
-from ..install import transaction
+from ..install import cache, transaction
 from ..install.apply import apply_plan
-from ..install.pip import PipSection
-from ..install.state import read_state
 from ..install.inspection import inspect_downloads
 from ..install.journal import Journal
+from ..install.pip import PipSection
+from ..install.state import read_state
 from ..install.transaction import Steps
 from ..plan.model import Plan
 from ..smoke.compile import visual_studio_finding
@@ -23,6 +23,7 @@ from ..target.model import Target
 from ..verification import Verifier
 from .common import confirm
 from .console import Console
+from .progress import downloading
 from .show import size
 
 MAX_PLANS = 4
@@ -34,30 +35,54 @@ def recover(out: Console, prefix: Path) -> None:
     if journal.folder.exists():
         with journal.locked():
             if journal.restored:
-                out.report([Finding("unfinished", f"An interrupted change to {prefix} was undone.", severity="info")])
+                out.report(
+                    [
+                        Finding(
+                            "unfinished",
+                            f"An interrupted change to {prefix} was undone.",
+                            severity="info",
+                        )
+                    ]
+                )
 
 
 def announce(out: Console, plan: Plan, steps: Steps) -> str:
     """The size of the work, for the question whether to go on."""
     if plan.request.build_tools and plan.cuda and sys.platform == "win32":
         out.report(filter(None, [visual_studio_finding(plan.cuda, os.environ)]))
-    out.data["download_bytes"] = count = transaction.download_size(steps.link)
+    out.data["download_bytes"] = count = cache.download_size(steps.link)
     packages = f"{len(steps.link)} package{'s' * (len(steps.link) != 1)}"
-    return f"Download {size(count)} for {packages}." if count else f"Nothing to download for {packages}."
+    return (
+        f"Download {size(count)} for {packages}."
+        if count
+        else f"Nothing to download for {packages}."
+    )
 
 
 def download(
-    out: Console, prefix: Path, plan: Plan, steps: Steps, replan: Callable[[Mapping[str, str]], Plan]
+    out: Console,
+    prefix: Path,
+    plan: Plan,
+    steps: Steps,
+    replan: Callable[[Mapping[str, str]], Plan],
 ) -> tuple[Plan, Steps]:
     """Fetch a plan's packages. Where one turns out not to fit, plan again without it."""
     for plans_left in reversed(range(MAX_PLANS)):
-        transaction.fetch(steps.link)
+        missing = [record for record in steps.link if not cache.unpacked(record)]
+        with downloading(out, missing) as progress:
+            cache.fill(missing, progress)
         measured, misfits = inspect_downloads(plan, steps.link)
         if not misfits:
             break
         if not plans_left:
             fix = "Run the command again: it remembers these builds, and tries older ones."
-            raise Refusal(Finding(misfits[0].code, f"{MAX_PLANS} plans in a row did not fit. {misfits[0].message}", fix))
+            raise Refusal(
+                Finding(
+                    misfits[0].code,
+                    f"{MAX_PLANS} plans in a row did not fit. {misfits[0].message}",
+                    fix,
+                )
+            )
         out.report(misfits)
         out.line("Planning again without it.")
         plan = replan({**plan.request.measured, **measured})
@@ -72,8 +97,15 @@ def ask(out: Console, work: str) -> None:
 
 
 def build(
-    out: Console, prefix: Path, plan: Plan, steps: Steps, pip: PipSection, variables: Mapping[str, str]
+    out: Console,
+    prefix: Path,
+    plan: Plan,
+    steps: Steps,
+    pip: PipSection,
+    variables: Mapping[str, str],
 ) -> Verifier:
+    if steps.link:
+        out.progress(f"Linking {len(steps.link)} package{'s' * (len(steps.link) != 1)}.")
     apply_plan(prefix, plan, steps, pip, variables, out.progress)
     return Verifier(prefix, read_state(prefix), plan.request.tolerated)
 
@@ -86,7 +118,9 @@ def show_checks(out: Console, checks: Iterable[Check]) -> list[Check]:
     return shown
 
 
-def check_environment(out: Console, verifier: Verifier, target: Target, launcher: list[str] | None = None) -> list[Check]:
+def check_environment(
+    out: Console, verifier: Verifier, target: Target, launcher: list[str] | None = None
+) -> list[Check]:
     """After a change: the audit, and the smoke tests wherever there is a GPU for them."""
     checks = show_checks(out, verifier.static_checks(target, compiling=True))
     notes: list[Finding] = []
@@ -95,10 +129,16 @@ def check_environment(out: Console, verifier: Verifier, target: Target, launcher
         checks += show_checks(out, result.all_checks)
     elif verifier.runs_here(target):
         checks += show_checks(out, verifier.smoke_checks())
-    if not target.cpu and not any(each.name == "driver" and each.status != "skipped" for each in checks):
+    if not target.cpu and not any(
+        each.name == "driver" and each.status != "skipped" for each in checks
+    ):
         message = "No kernel was run, since this machine has no GPU that the plan covers."
         notes.append(Finding("not-run", message, "Run `conda gpu verify` on the target.", "info"))
-    found = (each if check.status != "skipped" else each.at("warning") for check in checks for each in check.findings)
+    found = (
+        each if check.status != "skipped" else each.at("warning")
+        for check in checks
+        for each in check.findings
+    )
     out.report((*ranked(found), *notes))
     return checks
 

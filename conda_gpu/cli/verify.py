@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from argparse import Namespace
-from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
-from xml.etree import ElementTree
 
 from conda.base.context import context
 
@@ -16,10 +12,9 @@ from ..audit.verdict import Audit
 from ..cluster.launch import parse_launcher, survey, surveyed_target
 from ..errors import BadInput
 from ..files import write_atomic
-from ..findings import Check, listed, ranked
+from ..findings import ranked
 from ..install.prefix import check_existing, check_finished
 from ..install.state import State, read_state
-from ..redact import redact
 from ..target.choose import find_target, stated_target
 from ..target.detect import detect
 from ..target.model import Target
@@ -29,7 +24,12 @@ from .console import Console
 from .junit import junit
 
 NO_GPU = 3
-_WORDS = {"native": "native code", "ptx": "PTX only, which the driver compiles", "ptx-too-new": "PTX only, too new for the driver", "none": "nothing"}
+_WORDS = {
+    "native": "native code",
+    "ptx": "PTX only, which the driver compiles",
+    "ptx-too-new": "PTX only, too new for the driver",
+    "none": "nothing",
+}
 
 
 def run(args: Namespace, out: Console) -> int:
@@ -49,7 +49,11 @@ def run(args: Namespace, out: Console) -> int:
         write_atomic(args.junit, junit(out.checks))
     if any(check.status == "failed" for check in out.checks):
         return 1
-    return NO_GPU if any(check.name == "driver" and check.status == "skipped" for check in out.checks) else 0
+    return (
+        NO_GPU
+        if any(check.name == "driver" and check.status == "skipped" for check in out.checks)
+        else 0
+    )
 
 
 def open_environment(args: Namespace) -> Verifier:
@@ -63,7 +67,9 @@ def checking_target(args: Namespace, state: State) -> Target | None:
     """On a machine with a GPU, that GPU counts before the one that the environment was made for."""
     if stated := stated_target(statement(args)):
         return stated
-    remembered = state.target if state.target and (state.target.cpu or not detect().machine) else None
+    remembered = (
+        state.target if state.target and (state.target.cpu or not detect().machine) else None
+    )
     return find_target(statement(args), remembered)
 
 
@@ -92,9 +98,16 @@ def _show_verdicts(out: Console, audit: Audit, target: Target, as_table: bool) -
     if not (as_table and verdicts):
         return
     several = len(target.pairs) > 1
-    rows: dict[str, list[str]] = {"package": [f"{gpu.capability} on {m.driver}" if several else f"code for {gpu.capability}" for gpu, m in target.pairs]}
+    rows: dict[str, list[str]] = {
+        "package": [
+            f"{gpu.capability} on {m.driver}" if several else f"code for {gpu.capability}"
+            for gpu, m in target.pairs
+        ]
+    }
     for each in verdicts:
-        rows.setdefault(f"{each.package} {each.version}", []).append(each.code if several else _WORDS[each.code])
+        rows.setdefault(f"{each.package} {each.version}", []).append(
+            each.code if several else _WORDS[each.code]
+        )
     out.table([[name, *cells[: len(target.pairs)]] for name, cells in rows.items()])
 
 
@@ -106,7 +119,13 @@ def _show_reach(out: Console, audit: Audit) -> None:
     out.data["runs_on"] = [asdict(each) for each in rows]
     out.line("With no GPU here and none stated, this is where the environment runs:")
     words = {"native": "yes", "ptx": "through PTX", "none": "no"}
-    cells = ([each.generation, ", ".join(each.compute_capabilities), words[each.code], each.oldest_driver or ""] for each in rows)
+    cells = (
+        [
+            each.generation,
+            ", ".join(each.compute_capabilities),
+            words[each.code],
+            each.oldest_driver or "",
+        ]
+        for each in rows
+    )
     out.table([["generation", "capability", "runs", "oldest driver"], *cells])
-
-

@@ -29,8 +29,16 @@ class Survey:
     @property
     def all_checks(self) -> tuple[Check, ...]:
         """With a failed one for the findings that no node's own check holds."""
-        rest = tuple(each for each in self.findings if not any(each in check.findings for check in self.checks))
-        return (*self.checks, Check("nodes", "failed", "not every node passed", rest)) if rest else self.checks
+        rest = tuple(
+            each
+            for each in self.findings
+            if not any(each in check.findings for check in self.checks)
+        )
+        return (
+            (*self.checks, Check("nodes", "failed", "not every node passed", rest))
+            if rest
+            else self.checks
+        )
 
 
 def parse_launcher(text: str) -> list[str]:
@@ -38,28 +46,47 @@ def parse_launcher(text: str) -> list[str]:
     try:
         words = shlex.split(text, posix=sys.platform != "win32")
     except ValueError as error:
-        raise BadInput(f"The launcher {text!r} cannot be read: {error}.", code="bad-launcher") from error
+        raise BadInput(
+            f"The launcher {text!r} cannot be read: {error}.", code="bad-launcher"
+        ) from error
     if not words or not shutil.which(words[0]):
-        raise BadInput(f"The launcher {''.join(words[:1])!r} is not a program on PATH.", code="bad-launcher")
+        raise BadInput(
+            f"The launcher {''.join(words[:1])!r} is not a program on PATH.", code="bad-launcher"
+        )
     return words
 
 
 def survey(launcher: list[str], prefix: Path | None = None) -> Survey:
     """Detect on every node and, with a prefix, check that environment there."""
     request = pack({"prefix": prefix and str(prefix)})
-    outcome = run(Command([*launcher, sys.executable, "-I", "-m", "conda_gpu.cluster.node", request]), settings.launcher_timeout())
+    outcome = run(
+        Command([*launcher, sys.executable, "-I", "-m", "conda_gpu.cluster.node", request]),
+        settings.launcher_timeout(),
+    )
     messages = messages_in(outcome.stdout)
     answers = sorted((each for each in messages if "checks" in each), key=lambda each: each["node"])
-    targets = {(each["node"], target_from_json(each["target"])) for each in answers if each["target"]}
+    targets = {
+        (each["node"], target_from_json(each["target"])) for each in answers if each["target"]
+    }
     findings = _silences(messages, outcome, launcher[0])
     if len(platforms := {target.platform for _, target in targets}) > 1:
-        findings.append(Finding("fleet-conflict", f"The nodes are of several platforms: {listed(sorted(platforms))}."))
+        findings.append(
+            Finding(
+                "fleet-conflict",
+                f"The nodes are of several platforms: {listed(sorted(platforms))}.",
+            )
+        )
     for answer in answers:
         lacking = [Finding(**each) for each in answer["findings"] if each["severity"] == "error"]
         findings += [_on(answer["node"], each) for each in lacking]
-    machines = tuple(replace(target.machines[0], name=node) for node, target in sorted(targets, key=lambda each: each[0]))
+    machines = tuple(
+        replace(target.machines[0], name=node)
+        for node, target in sorted(targets, key=lambda each: each[0])
+    )
     checks = tuple(_check(answer["node"], each) for answer in answers for each in answer["checks"])
-    return Survey(Target(machines, min(platforms), "launcher") if machines else None, checks, tuple(findings))
+    return Survey(
+        Target(machines, min(platforms), "launcher") if machines else None, checks, tuple(findings)
+    )
 
 
 def surveyed_target(launcher: list[str]) -> Target:
@@ -77,19 +104,38 @@ def _check(node: str, stored: dict[str, Any]) -> Check:
     findings = tuple(_on(node, Finding(**each)) for each in stored["findings"])
     check = Check(**{**stored, "findings": findings, "node": node})
     # A node was asked for because it should have a GPU.
-    return replace(check, status="failed") if (check.name, check.status) == ("driver", "skipped") else check
+    return (
+        replace(check, status="failed")
+        if (check.name, check.status) == ("driver", "skipped")
+        else check
+    )
 
 
 def _silences(messages: list[dict[str, Any]], outcome: Outcome, program: str) -> list[Finding]:
     finished = {each["task"] for each in messages if "checks" in each}
     stalled = sorted({each["node"] for each in messages if each["task"] not in finished})
     findings = [Finding("node-failed", f"{node} started, but gave no result.") for node in stalled]
-    heard, expected = {each["node"] for each in messages}, max((each["expected"] for each in messages), default=0)
+    heard, expected = (
+        {each["node"] for each in messages},
+        max((each["expected"] for each in messages), default=0),
+    )
     if len(heard) < expected:
-        findings.append(Finding("node-failed", f"Only {len(heard)} of {expected} nodes answered: {listed(sorted(heard))}."))
+        findings.append(
+            Finding(
+                "node-failed",
+                f"Only {len(heard)} of {expected} nodes answered: {listed(sorted(heard))}.",
+            )
+        )
     if outcome.status != 0 or not messages:
-        how = {None: f"did not end within {outcome.seconds:g} s", 0: "ran no node"}.get(outcome.status, f"ended with status {outcome.status}")
+        how = {None: f"did not end within {outcome.seconds:g} s", 0: "ran no node"}.get(
+            outcome.status, f"ended with status {outcome.status}"
+        )
         said = " ".join(outcome.stderr.strip().splitlines()[-3:])[:400]
-        fix = f"Every node must be able to run {sys.executable}. plugins.gpu_launcher_timeout sets the time limit."
-        findings.append(Finding("node-failed", f"{program} {how}{f': {said}' if said else '.'}", fix))
+        fix = (
+            f"Every node must be able to run {sys.executable}. plugins.gpu_launcher_timeout sets "
+            "the time limit."
+        )
+        findings.append(
+            Finding("node-failed", f"{program} {how}{f': {said}' if said else '.'}", fix)
+        )
     return findings

@@ -26,7 +26,9 @@ def unpack(word: str) -> Any:
 def lines_of(value: object) -> list[str]:
     word, name = pack(value), uuid.uuid4().hex
     pieces = [word[start : start + _PIECE_SIZE] for start in range(0, len(word), _PIECE_SIZE)]
-    return [f"@conda-gpu {name} {number}/{len(pieces)} {piece} @" for number, piece in enumerate(pieces)]
+    return [
+        f"@conda-gpu {name} {number}/{len(pieces)} {piece} @" for number, piece in enumerate(pieces)
+    ]
 
 
 def messages_in(output: str) -> list[Any]:
@@ -34,4 +36,8 @@ def messages_in(output: str) -> list[Any]:
     pieces: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
     for name, number, count, piece in _PIECE.findall(output):
         pieces[name, int(count)][int(number)] = piece
-    return [unpack("".join(each[n] for n in range(count))) for (_, count), each in pieces.items() if len(each) == count]
+    return [
+        unpack("".join(each[n] for n in range(count)))
+        for (_, count), each in pieces.items()
+        if len(each) == count
+    ]

@@ -27,7 +27,10 @@ def _checks(prefix: Path) -> list[Check]:
     try:
         check_existing(prefix)
         verifier = Verifier(prefix, read_state(prefix))
-        return [*verifier.static_checks(detected_target(), compiling=False), *verifier.smoke_checks()]
+        return [
+            *verifier.static_checks(detected_target(), compiling=False),
+            *verifier.smoke_checks(),
+        ]
     except GpuError as error:
         return [Check("node", "failed", "could not check", error.findings)]
 
@@ -50,7 +53,9 @@ def main(request: dict[str, Any]) -> None:
     send(
         target=target and target_json(target),
         findings=[asdict(each) for each in detect().findings],
-        checks=[asdict(each) for each in _checks(Path(request["prefix"]))] if request["prefix"] else [],
+        checks=[asdict(each) for each in _checks(Path(request["prefix"]))]
+        if request["prefix"]
+        else [],
     )
 
 

@@ -13,7 +13,14 @@ _OLD = "nvcc for CUDA 11 is in the nvidia channel: add `-c nvidia`."
 _HEADERS = "the headers of cuBLAS, cuSPARSE and cuSOLVER, which PyTorch extensions include"
 
 #: Toolkits, and the first GCC that is too new for them.
-_GCC = {"11.0": 10, "11.1-11.3": 11, "11.4-11.8": 12, "12.0-12.3": 13, "12.4-12.6": 14, "12.8-12.9": 15}
+_GCC = {
+    "11.0": 10,
+    "11.1-11.3": 11,
+    "11.4-11.8": 12,
+    "12.0-12.3": 13,
+    "12.4-12.6": 14,
+    "12.8-12.9": 15,
+}
 
 #: Toolkits, and the oldest and newest Visual Studio that they accept, as (major, minor).
 VISUAL_STUDIO = {

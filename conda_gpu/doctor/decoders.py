@@ -26,14 +26,24 @@ class Clue(NamedTuple):
 def found_version(clue: Clue, target: Target | None) -> Clue:
     version = Version.from_api(int(clue.groups[0]))
     branch = cuda.toolkit(version).branch
-    return clue._replace(means=f"The driver supports CUDA {version} (branch {branch}), and the build needs a later one.")
+    return clue._replace(
+        means=(
+            f"The driver supports CUDA {version} (branch {branch}), and the build needs a later "
+            "one."
+        )
+    )
 
 
 def ptx_version(clue: Clue, target: Target | None) -> Clue:
     wrote, *reads = (cuda.cuda_for_ptx(Version.parse(group)) for group in clue.groups)
-    means = f"PTX {clue.groups[0]} comes from CUDA {wrote} and takes driver {cuda.oldest_driver(wrote, full=True)}, or a ptxas as new"
+    means = (
+        f"PTX {clue.groups[0]} comes from CUDA {wrote} and takes driver "
+        f"{cuda.oldest_driver(wrote, full=True)}, or a ptxas as new"
+    )
     reads = reads or ([target.oldest.cuda] if target and target.oldest.cuda < wrote else [])
-    return clue._replace(means=f"{means}; what read it stops at CUDA {reads[0]}." if reads else f"{means}.")
+    return clue._replace(
+        means=f"{means}; what read it stops at CUDA {reads[0]}." if reads else f"{means}."
+    )
 
 
 def capability(clue: Clue, target: Target | None) -> Clue:
@@ -65,21 +75,29 @@ def by_gpu(clue: Clue, target: Target | None) -> Clue:
         return clue
     # A pasted error may come from another machine than the one that was detected.
     unsure = target is not None and target.source == "detected"
-    others = [each for each in clue.codes if each != code and (unsure or not each.startswith("gpu-too"))]
+    others = [
+        each for each in clue.codes if each != code and (unsure or not each.startswith("gpu-too"))
+    ]
     whose = "This machine's" if unsure else "The"
-    return clue._replace(codes=[code, *others], means=f"{clue.means} {whose} GPU is {listed(gpus)}.")
+    return clue._replace(
+        codes=[code, *others], means=f"{clue.means} {whose} GPU is {listed(gpus)}."
+    )
 
 
 def insufficient(clue: Clue, target: Target | None) -> Clue:
     if not target:
         return clue
     oldest = target.oldest
-    return clue._replace(means=f"{clue.means} Driver {oldest.driver} runs builds up to CUDA {oldest.cuda.major}.x.")
+    return clue._replace(
+        means=f"{clue.means} Driver {oldest.driver} runs builds up to CUDA {oldest.cuda.major}.x."
+    )
 
 
 def windows_dll(clue: Clue, target: Target | None) -> Clue:
     if target and target.oldest.branch <= 525:
-        return clue._replace(means=f"{clue.means} Driver {target.oldest.driver} is old enough to be the cause.")
+        return clue._replace(
+            means=f"{clue.means} Driver {target.oldest.driver} is old enough to be the cause."
+        )
     return clue
 
 
@@ -88,7 +106,10 @@ def unknown_to_numba(clue: Clue, target: Target | None) -> Clue:
     if clue.groups[0] == "cuinit":
         means = "cuInit gave an error that this Numba has no name for: most often a stub libcuda."
         return clue._replace(codes=["stub-driver", "forward-compat"], means=means)
-    return clue._replace(codes=["ptx-too-new"], means="The toolkit wrote PTX that is newer than the driver can compile.")
+    return clue._replace(
+        codes=["ptx-too-new"],
+        means="The toolkit wrote PTX that is newer than the driver can compile.",
+    )
 
 
 def cudnn_failed(clue: Clue, target: Target | None) -> Clue:
@@ -102,5 +123,14 @@ def cudnn_failed(clue: Clue, target: Target | None) -> Clue:
 
 DECODERS: dict[str, Callable[[Clue, Target | None], Clue]] = {
     each.__name__: each
-    for each in (found_version, ptx_version, capability, by_gpu, insufficient, windows_dll, unknown_to_numba, cudnn_failed)
+    for each in (
+        found_version,
+        ptx_version,
+        capability,
+        by_gpu,
+        insufficient,
+        windows_dll,
+        unknown_to_numba,
+        cudnn_failed,
+    )
 }

@@ -54,7 +54,12 @@ def diagnose_text(blocks: Iterable[str], target: Target | None) -> list[Finding]
     for clue in decoded[1:]:
         # A vaguer line that the cause already accounts for is no second fault.
         if first.codes[0] not in clue.codes:
-            found.setdefault(clue.codes[0], Finding(clue.codes[0], f"Also in the log: {clue.means}", FIXES[clue.codes[0]], "info"))
+            found.setdefault(
+                clue.codes[0],
+                Finding(
+                    clue.codes[0], f"Also in the log: {clue.means}", FIXES[clue.codes[0]], "info"
+                ),
+            )
     return list(found.values())
 
 

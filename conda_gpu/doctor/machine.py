@@ -16,18 +16,25 @@ from .system import VENDORS, System
 _FEW_CORES = 4
 
 
-def machine_findings(system: System, detection: Detection, environ: Mapping[str, str], platform: str) -> list[Finding]:
+def machine_findings(
+    system: System, detection: Detection, environ: Mapping[str, str], platform: str
+) -> list[Finding]:
     """The likeliest cause first."""
     if platform.startswith("osx"):
         fix = "Plan for a Linux machine with `--platform linux-64 --gpu NAME`, or use `--cpu`."
         return [Finding("unsupported-platform", "macOS has no CUDA.", fix)]
     codes = {finding.code for finding in detection.findings}
-    found = list(_driver_library(system, detection, environ)) if platform.startswith("linux") else []
+    found = (
+        list(_driver_library(system, detection, environ)) if platform.startswith("linux") else []
+    )
     if platform.startswith("linux") and not detection.machine and "driver-hung" not in codes:
         found += _why_no_driver(system, codes)
     if not detection.machine and platform.startswith("win") and codes == {"no-driver"}:
         message = "No NVIDIA driver is installed, or this computer has only integrated graphics."
-        fix = "Look under Display adapters in Device Manager. If an NVIDIA GPU is there, install its driver."
+        fix = (
+            "Look under Display adapters in Device Manager. If an NVIDIA GPU is there, install "
+            "its driver."
+        )
         found.append(Finding("no-driver", message, fix))
     explained = any(each.severity == "error" for each in found) and not detection.machine
     found += [] if explained else detection.findings
@@ -40,33 +47,76 @@ def driver_advice(system: System) -> str:
     """Never a driver that has dropped the GPU."""
     capabilities = [gpu.capability for gpu in system.gpus]
     if last := min(filter(None, map(cuda.last_branch, capabilities)), default=None):
-        return f"the NVIDIA driver of branch {last}, the last for this GPU, with the proprietary kernel module"
+        return (
+            f"the NVIDIA driver of branch {last}, the last for this GPU, with the proprietary "
+            "kernel module"
+        )
     first = max(map(cuda.first_branch, capabilities), default=0)
-    return f"a current NVIDIA driver ({first} or later, with the open kernel module)" if first >= 570 else "a current NVIDIA driver"
+    return (
+        f"a current NVIDIA driver ({first} or later, with the open kernel module)"
+        if first >= 570
+        else "a current NVIDIA driver"
+    )
 
 
 def _why_no_driver(system: System, codes: set[str]) -> Iterator[Finding]:
     advice, installed = driver_advice(system), system.installed_drivers
-    if "driver-mismatch" in codes or (system.loaded_driver and installed and system.loaded_driver not in installed):
+    if "driver-mismatch" in codes or (
+        system.loaded_driver and installed and system.loaded_driver not in installed
+    ):
         yield from _mixed_installs(system, "error")
-        versions = f" The module is {system.loaded_driver}, and the libraries {listed(installed)}." if system.loaded_driver and installed else ""
-        yield Finding("driver-mismatch", f"The driver was upgraded, and the old kernel module is still loaded.{versions}", "Run `sudo reboot`.")
+        versions = (
+            f" The module is {system.loaded_driver}, and the libraries {listed(installed)}."
+            if system.loaded_driver and installed
+            else ""
+        )
+        yield Finding(
+            "driver-mismatch",
+            f"The driver was upgraded, and the old kernel module is still loaded.{versions}",
+            "Run `sudo reboot`.",
+        )
     elif "device-permission" in codes:
         yield from _permissions(system)
-    elif system.container and (system.gpus or system.loaded_driver or system.wsl) and not system.has("dev/nvidiactl", "dev/dxg"):
-        yield Finding("gpu-hidden", "This container was started without the host's GPUs.", "Start it with `docker run --gpus all`, or `apptainer run --nv`.")
+    elif (
+        system.container
+        and (system.gpus or system.loaded_driver or system.wsl)
+        and not system.has("dev/nvidiactl", "dev/dxg")
+    ):
+        yield Finding(
+            "gpu-hidden",
+            "This container was started without the host's GPUs.",
+            "Start it with `docker run --gpus all`, or `apptainer run --nv`.",
+        )
     elif system.wsl:
-        yield Finding("no-driver", "Windows offers no NVIDIA GPU to this WSL system.", "Install the NVIDIA driver in Windows, never inside WSL, then run `wsl --update` and `wsl --shutdown`.")
+        yield Finding(
+            "no-driver",
+            "Windows offers no NVIDIA GPU to this WSL system.",
+            "Install the NVIDIA driver in Windows, never inside WSL, then run `wsl --update` "
+            "and `wsl --shutdown`.",
+        )
     elif not system.gpus and not system.loaded_driver and not system.has("etc/nv_tegra_release"):
         others = listed(VENDORS[each.vendor] for each in system.displays if each.vendor in VENDORS)
-        message = f"This machine has no NVIDIA GPU, only {others} graphics." if others else "This machine has no NVIDIA GPU."
+        message = (
+            f"This machine has no NVIDIA GPU, only {others} graphics."
+            if others
+            else "This machine has no NVIDIA GPU."
+        )
         fix = "On a laptop, check that no battery-saving mode has switched it off. " * bool(others)
-        yield Finding("no-gpu", message, f"{fix}For another machine, add `--gpu NAME --driver VERSION`.")
+        yield Finding(
+            "no-gpu", message, f"{fix}For another machine, add `--gpu NAME --driver VERSION`."
+        )
     elif system.gpus and not system.loaded_driver:
         yield _not_loaded(system, advice)
     elif system.loaded_driver and not installed and "no-driver" in codes:
-        message = f"The kernel module {system.loaded_driver} is loaded, but the driver's libraries are missing."
-        fix = "Start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility." if system.container else f"Install the compute libraries of driver {system.loaded_driver}."
+        message = (
+            f"The kernel module {system.loaded_driver} is loaded, but the driver's libraries are "
+            "missing."
+        )
+        fix = (
+            "Start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility."
+            if system.container
+            else f"Install the compute libraries of driver {system.loaded_driver}."
+        )
         yield Finding("no-driver", message, fix)
 
 
@@ -74,90 +124,203 @@ def _not_loaded(system: System, advice: str) -> Finding:
     gpu = system.gpus[0]
     where = f"The NVIDIA GPU at {gpu.address}"
     if "nouveau" in system.modules or gpu.driver == "nouveau":
-        fix = f"Install {advice}, run `echo 'blacklist nouveau' | sudo tee /etc/modprobe.d/no-nouveau.conf`, rebuild the initramfs and reboot."
+        fix = (
+            f"Install {advice}, run `echo 'blacklist nouveau' | sudo tee "
+            "/etc/modprobe.d/no-nouveau.conf`, rebuild the initramfs and reboot."
+        )
         return Finding("nouveau", f"{where} is run by nouveau, which has no CUDA.", fix)
     if gpu.driver == "vfio-pci":
-        return Finding("gpu-hidden", f"{where} is reserved for a virtual machine (vfio-pci).", "Use it from that machine, or unbind it.")
+        return Finding(
+            "gpu-hidden",
+            f"{where} is reserved for a virtual machine (vfio-pci).",
+            "Use it from that machine, or unbind it.",
+        )
     if not system.installed_drivers:
-        return Finding("no-driver", f"{where} has no driver.", f"Install {advice} from your distribution, and reboot.")
+        return Finding(
+            "no-driver",
+            f"{where} has no driver.",
+            f"Install {advice} from your distribution, and reboot.",
+        )
     version, last = max(system.installed_drivers), cuda.last_branch(gpu.capability)
     branch = cuda.driver_row(version).branch
     if (last and branch > last) or branch < cuda.first_branch(gpu.capability):
         code = "gpu-too-old" if last and branch > last else "driver-too-old"
-        return Finding(code, f"{where} is not supported by the installed driver {version}.", f"Install {advice}, and reboot.")
+        return Finding(
+            code,
+            f"{where} is not supported by the installed driver {version}.",
+            f"Install {advice}, and reboot.",
+        )
     lead = f"Driver {version} is installed, but its kernel module is not loaded"
     if not system.module_built:
-        fix = "Install the running kernel's headers, then run `sudo dkms autoinstall && sudo modprobe nvidia`."
+        fix = (
+            "Install the running kernel's headers, then run `sudo dkms autoinstall && sudo "
+            "modprobe nvidia`."
+        )
         return Finding("module-not-loaded", f"{lead}: none is built for the running kernel.", fix)
     if system.secure_boot:
-        fix = "Enrol the module's key with `sudo mokutil --import`, or turn Secure Boot off, and reboot."
-        return Finding("module-not-loaded", f"{lead}. Secure Boot is on, and refuses unsigned modules.", fix)
-    return Finding("module-not-loaded", f"{lead}.", "Run `sudo modprobe nvidia`; if that fails, `sudo dmesg | grep -i nvidia` says why.")
+        fix = (
+            "Enrol the module's key with `sudo mokutil --import`, or turn Secure Boot off, and "
+            "reboot."
+        )
+        return Finding(
+            "module-not-loaded", f"{lead}. Secure Boot is on, and refuses unsigned modules.", fix
+        )
+    return Finding(
+        "module-not-loaded",
+        f"{lead}.",
+        "Run `sudo modprobe nvidia`; if that fails, `sudo dmesg | grep -i nvidia` says why.",
+    )
 
 
 def _mixed_installs(system: System, severity: str) -> Iterator[Finding]:
     if system.has("usr/bin/nvidia-uninstall") and system.packaged_driver:
-        versions = f" ({listed(system.installed_drivers)})" if len(system.installed_drivers) > 1 else ""
-        message = f"The driver is installed twice, from NVIDIA's runfile and from the distribution{versions}."
-        fix = f"Run `sudo nvidia-uninstall`, reinstall {driver_advice(system)} from the distribution, and reboot."
+        versions = (
+            f" ({listed(system.installed_drivers)})" if len(system.installed_drivers) > 1 else ""
+        )
+        message = (
+            "The driver is installed twice, from NVIDIA's runfile and from the "
+            f"distribution{versions}."
+        )
+        fix = (
+            f"Run `sudo nvidia-uninstall`, reinstall {driver_advice(system)} from the "
+            "distribution, and reboot."
+        )
         yield Finding("mixed-drivers", message, fix, "error" if severity == "error" else "warning")
 
 
 def _permissions(system: System) -> Iterator[Finding]:
     for path in sorted(system.root.glob("dev/nvidia*")):
-        if path.name.rstrip("0123456789") in ("nvidia", "nvidiactl", "nvidia-uvm") and not os.access(path, os.R_OK | os.W_OK):
-            fix = f"Run `sudo usermod -aG \"$(stat -c %G /dev/{path.name})\" \"$USER\"`, and log in again."
+        if path.name.rstrip("0123456789") in (
+            "nvidia",
+            "nvidiactl",
+            "nvidia-uvm",
+        ) and not os.access(path, os.R_OK | os.W_OK):
+            fix = (
+                f'Run `sudo usermod -aG "$(stat -c %G /dev/{path.name})" "$USER"`, and log in '
+                "again."
+            )
             yield Finding("device-permission", f"This user may not open /dev/{path.name}.", fix)
             return
 
 
-def _driver_library(system: System, detection: Detection, environ: Mapping[str, str]) -> Iterator[Finding]:
+def _driver_library(
+    system: System, detection: Detection, environ: Mapping[str, str]
+) -> Iterator[Finding]:
     """The first libcuda on the loader's path should be the driver's own."""
-    named = [("LD_LIBRARY_PATH", Path(each)) for each in environ.get("LD_LIBRARY_PATH", "").split(":") if each]
+    named = [
+        ("LD_LIBRARY_PATH", Path(each))
+        for each in environ.get("LD_LIBRARY_PATH", "").split(":")
+        if each
+    ]
     for path in sorted(system.root.glob("etc/ld.so.conf.d/*.conf")):
         lines = (line.strip() for line in system.text(path).splitlines())
-        named += [(f"/etc/ld.so.conf.d/{path.name}", system.root / line[1:]) for line in lines if line.startswith("/")]
-    source, library = next(((s, folder / DRIVER_LIBRARY) for s, folder in named if os.path.isfile(folder / DRIVER_LIBRARY)), ("", None))
-    fix = f"Take {library.parent} out of {source}" + (", then run `sudo ldconfig`." if source.startswith("/") else ".") if library else ""
+        named += [
+            (f"/etc/ld.so.conf.d/{path.name}", system.root / line[1:])
+            for line in lines
+            if line.startswith("/")
+        ]
+    source, library = next(
+        (
+            (s, folder / DRIVER_LIBRARY)
+            for s, folder in named
+            if os.path.isfile(folder / DRIVER_LIBRARY)
+        ),
+        ("", None),
+    )
+    fix = (
+        f"Take {library.parent} out of {source}"
+        + (", then run `sudo ldconfig`." if source.startswith("/") else ".")
+        if library
+        else ""
+    )
     driver = detection.machine.driver if detection.machine else system.loaded_driver
     if library and is_stub(library):
-        yield Finding("stub-driver", f"{library} is a stub for linking, and is loaded in place of the driver's.", fix)
+        yield Finding(
+            "stub-driver",
+            f"{library} is a stub for linking, and is loaded in place of the driver's.",
+            fix,
+        )
     elif library and "compat" in str(library.resolve().parent) and driver:
         version = library.resolve().name.partition(".so.")[2]
         consumer = any("GeForce" in each.gpu.name for each in detection.devices)
         older = "." in version and cuda.driver_numbers(version) < cuda.driver_numbers(driver)
-        why = "which GeForce GPUs may not use" if consumer else f"and is older than driver {driver}" if older else f"over driver {driver}"
-        yield Finding("forward-compat", f"{library} is a forward-compatibility driver, {why}.", fix, "error" if consumer or older else "info")
+        why = (
+            "which GeForce GPUs may not use"
+            if consumer
+            else f"and is older than driver {driver}"
+            if older
+            else f"over driver {driver}"
+        )
+        yield Finding(
+            "forward-compat",
+            f"{library} is a forward-compatibility driver, {why}.",
+            fix,
+            "error" if consumer or older else "info",
+        )
     if system.wsl and not system.container and system.installed_drivers:
         version, path = next(iter(system.installed_drivers.items()))
-        message = f"A Linux NVIDIA driver ({path}) is installed inside WSL, where only the Windows one works."
-        fix = "Run `sudo apt purge 'libnvidia-compute-*' 'nvidia-driver-*'`; WSL's own is in /usr/lib/wsl/lib."
+        message = (
+            f"A Linux NVIDIA driver ({path}) is installed inside WSL, where only the Windows one "
+            "works."
+        )
+        fix = (
+            "Run `sudo apt purge 'libnvidia-compute-*' 'nvidia-driver-*'`; WSL's own is in "
+            "/usr/lib/wsl/lib."
+        )
         yield Finding("wsl-driver", message, fix, "warning" if detection.machine else "error")
 
 
-def _with_driver(system: System, detection: Detection, environ: Mapping[str, str]) -> Iterator[Finding]:
+def _with_driver(
+    system: System, detection: Detection, environ: Mapping[str, str]
+) -> Iterator[Finding]:
     assert detection.machine
     machine = detection.machine
     if not system.container and not environ.get("SLURM_JOB_ID"):  # both deny devices on purpose
         yield from _permissions(system)
         yield from _mixed_installs(system, "warning")
         if system.has_nvswitch and not system.runs("nv-fabricmanager") and system.runs("systemd"):
-            yield Finding("fabric-manager", "This machine has NVSwitches, and the fabric manager is not running.", FIXES["fabric-manager"])
+            yield Finding(
+                "fabric-manager",
+                "This machine has NVSwitches, and the fabric manager is not running.",
+                FIXES["fabric-manager"],
+            )
     override = environ.get("CONDA_OVERRIDE_CUDA")
     if override is not None and ".".join(f"{override}.0".split(".")[:2]) != str(machine.cuda):
-        message = f"CONDA_OVERRIDE_CUDA={override!r} makes conda ignore the driver's CUDA {machine.cuda}."
-        yield Finding("stale-override", message, "Run `unset CONDA_OVERRIDE_CUDA`, and take it out of your shell's profile.", "warning")
+        message = (
+            f"CONDA_OVERRIDE_CUDA={override!r} makes conda ignore the driver's CUDA {machine.cuda}."
+        )
+        yield Finding(
+            "stale-override",
+            message,
+            "Run `unset CONDA_OVERRIDE_CUDA`, and take it out of your shell's profile.",
+            "warning",
+        )
     largest = max(gpu.memory or 0 for gpu in machine.gpus)
     if system.memory and system.memory < 2 * largest:
-        message = f"{system.memory / 2**30:.0f} GiB of RAM is less than twice the GPU's {largest / 2**30:.0f} GiB, which can slow the loading of data."
+        message = (
+            f"{system.memory / 2**30:.0f} GiB of RAM is less than twice the GPU's "
+            f"{largest / 2**30:.0f} GiB, which can slow the loading of data."
+        )
         yield Finding("low-memory", message, severity="info")
     if (cores := os.cpu_count() or _FEW_CORES) < _FEW_CORES:
-        yield Finding("few-cores", f"{cores} processor cores may not keep the GPU busy.", severity="info")
+        yield Finding(
+            "few-cores", f"{cores} processor cores may not keep the GPU busy.", severity="info"
+        )
 
 
 def _platform(system: System, platform: str) -> Iterator[Finding]:
     if system.has("etc/nv_tegra_release"):
         message = "This is a Jetson, for which few conda packages have GPU code."
-        yield Finding("unsupported-platform", message, "On conda-forge, ask for `arm-variant=*=tegra` with CUDA 12.9; or use NVIDIA's JetPack wheels.", "warning")
+        yield Finding(
+            "unsupported-platform",
+            message,
+            "On conda-forge, ask for `arm-variant=*=tegra` with CUDA 12.9; or use NVIDIA's "
+            "JetPack wheels.",
+            "warning",
+        )
     elif platform == "linux-ppc64le":
-        yield Finding("unsupported-platform", "CUDA for POWER ended with 12.4, and few packages are built for it.", severity="warning")
+        yield Finding(
+            "unsupported-platform",
+            "CUDA for POWER ended with 12.4, and few packages are built for it.",
+            severity="warning",
+        )

@@ -21,9 +21,21 @@ from ..wheels.planner import plan_wheels
 #: What other builds of the same packages can mend.
 _MENDABLE = {
     *("cpu-build", "mixed-builds", "cudnn-mismatch", "library-missing", "compiler-missing"),
-    *("driver-too-old", "driver-too-new", "ptx-too-new", "gpu-too-old", "gpu-too-new", "mkl-too-new"),
+    *(
+        "driver-too-old",
+        "driver-too-new",
+        "ptx-too-new",
+        "gpu-too-old",
+        "gpu-too-new",
+        "mkl-too-new",
+    ),
 }
-_GPU_WHEEL = {"pytorch": "torch", "onnxruntime": "onnxruntime-gpu", "numba": "numba-cuda", "cupy": "cupy-cuda1"}
+_GPU_WHEEL = {
+    "pytorch": "torch",
+    "onnxruntime": "onnxruntime-gpu",
+    "numba": "numba-cuda",
+    "cupy": "cupy-cuda1",
+}
 
 
 @dataclass
@@ -51,7 +63,11 @@ def remedy_for(findings: Iterable[Finding], contents: Contents, target: Target) 
         if framework := (package and package.framework) or BY_NAME.get(finding.package):
             blamed[framework.name] = framework
         elif package and package.origin:  # a CUDA library, which its frameworks choose
-            same = (f for f in contents.frameworks if any(p.origin == package.origin for p in contents.families.get(f.name, ())))
+            same = (
+                f
+                for f in contents.frameworks
+                if any(p.origin == package.origin for p in contents.families.get(f.name, ()))
+            )
             blamed.update((each.name, each) for each in same)
             if package.origin == "conda" and not contents.frameworks:
                 remedy.specs.append(MatchSpec(package.name))
@@ -72,14 +88,26 @@ def remedy_for(findings: Iterable[Finding], contents: Contents, target: Target) 
 
 def _add_wheels(remedy: Remedy, wheels: list[Package], contents: Contents, target: Target) -> None:
     """The same versions for the right CUDA where they exist, and else the newest that run."""
-    here = [Version.parse(site.parent.name[6:]) for site in contents.inventory.sites if site.parent.name.startswith("python")]
-    here += [Version.parse(each.version) for each in contents.inventory.packages if each.name == "python" and each.version]
+    here = [
+        Version.parse(site.parent.name[6:])
+        for site in contents.inventory.sites
+        if site.parent.name.startswith("python")
+    ]
+    here += [
+        Version.parse(each.version)
+        for each in contents.inventory.packages
+        if each.name == "python" and each.version
+    ]
     families = {each.framework.name: each for each in wheels if each.framework}
     for keep in (True, False):
         for major in (3, 2, 1):
             lines = [_line(name, package, keep, major) for name, package in families.items()]
             try:
-                planned = plan_wheels(Context(target, lines, tuple(here[:1]) or PYTHONS, settings.wheel_index()), frozenset(), frozenset())
+                planned = plan_wheels(
+                    Context(target, lines, tuple(here[:1]) or PYTHONS, settings.wheel_index()),
+                    frozenset(),
+                    frozenset(),
+                )
             except Unfit:
                 continue
             if planned.choices:

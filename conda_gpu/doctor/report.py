@@ -21,36 +21,78 @@ from ..target.model import Target
 _ANONYMOUS = (
     (r"\b(?:GPU|MIG)-[\da-fA-F-]{6,}", "<gpu>"),
     (r"(?i)(/home/|/Users/|[A-Z]:\\Users\\)[^/\\\s]+", r"\1<user>"),
-    (r"(?i)\b((?:\w*(?:token|secret|password|api_?key)|serial(?: number)?)[\"']?\s*[=:]\s*)\S+", r"\1<removed>"),
+    (
+        r"(?i)\b((?:\w*(?:token|secret|password|api_?key)|serial(?: number)?)[\"']?\s*[=:]\s*)\S+",
+        r"\1<removed>",
+    ),
     (r"\b(?:hf|gh[pousr]|sk|pypi)[_-][\w-]{16,}", "<removed>"),
 )
 
 
 def anonymous(text: str, prefix: Path | None) -> str:
     text = redact(text)
-    for path, name in ((prefix and prefix.resolve(), "<prefix>"), (prefix, "<prefix>"), (Path.home(), "~")):
+    for path, name in (
+        (prefix and prefix.resolve(), "<prefix>"),
+        (prefix, "<prefix>"),
+        (Path.home(), "~"),
+    ):
         if path and len(str(path)) > 1:
             text = text.replace(str(path), name)
     for pattern, replacement in _ANONYMOUS:
         text = re.sub(pattern, replacement, text)
     host = socket.gethostname()
-    for word, name in ((host, "<host>"), (host.partition(".")[0], "<host>"), (getpass.getuser(), "<user>")):
-        text = re.sub(rf"(?i)(?<![a-z\d<]){re.escape(word)}(?![a-z\d>])", name, text) if word else text
+    for word, name in (
+        (host, "<host>"),
+        (host.partition(".")[0], "<host>"),
+        (getpass.getuser(), "<user>"),
+    ):
+        text = (
+            re.sub(rf"(?i)(?<![a-z\d<]){re.escape(word)}(?![a-z\d>])", name, text) if word else text
+        )
     return text
 
 
 def markdown(
-    target: Target | None, findings: Sequence[Finding], checks: Sequence[Check], packages: Iterable[Package], prefix: Path | None
+    target: Target | None,
+    findings: Sequence[Finding],
+    checks: Sequence[Check],
+    packages: Iterable[Package],
+    prefix: Path | None,
 ) -> str:
     """Text from logs and packages goes into code blocks, where it cannot become markup."""
-    system = f"{platform.system()} {platform.release()} {platform.machine()} {' '.join(platform.libc_ver())}"
-    relevant = (p for p in packages if p.origin and (p.framework or is_cuda_part(p.name) or p.name.startswith("nvidia-") or p.name in ("python", "numpy")))
+    system = (
+        f"{platform.system()} {platform.release()} {platform.machine()} "
+        f"{' '.join(platform.libc_ver())}"
+    )
+    relevant = (
+        p
+        for p in packages
+        if p.origin
+        and (
+            p.framework
+            or is_cuda_part(p.name)
+            or p.name.startswith("nvidia-")
+            or p.name in ("python", "numpy")
+        )
+    )
     sections = {
-        "Machine": [f"conda-gpu {__version__}, conda {conda_version}", system, str(target or "No GPU")],
-        "Findings": [f"{each.severity} {each.code}: {each.message}" + (f"\n  fix: {each.fix}" if each.fix else "") for each in findings],
+        "Machine": [
+            f"conda-gpu {__version__}, conda {conda_version}",
+            system,
+            str(target or "No GPU"),
+        ],
+        "Findings": [
+            f"{each.severity} {each.code}: {each.message}"
+            + (f"\n  fix: {each.fix}" if each.fix else "")
+            for each in findings
+        ],
         "Checks": [f"{each.status} {each.name}: {each.detail}" for each in checks],
         "Packages": [f"{each} {each.build}".strip() for each in relevant],
-        **{f"Output of the {each.name} check": [each.log.strip()] for each in checks if each.log.strip()},
+        **{
+            f"Output of the {each.name} check": [each.log.strip()]
+            for each in checks
+            if each.log.strip()
+        },
     }
     parts = ["# conda-gpu report"]
     for title, lines in sections.items():

@@ -32,7 +32,9 @@ class PciDevice(NamedTuple):
 
     @property
     def capability(self) -> Version:
-        return Version.parse(_GENERATIONS[max(start for start in _GENERATIONS if start <= self.number)])
+        return Version.parse(
+            _GENERATIONS[max(start for start in _GENERATIONS if start <= self.number)]
+        )
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,10 @@ class System:
     def pci(self) -> list[PciDevice]:
         found = []
         for folder in sorted(self.root.glob("sys/bus/pci/devices/*")):
-            vendor, number, kind = (int(self.text(folder / each).strip() or "0", 16) for each in ("vendor", "device", "class"))
+            vendor, number, kind = (
+                int(self.text(folder / each).strip() or "0", 16)
+                for each in ("vendor", "device", "class")
+            )
             driver = (folder / "driver").resolve().name if (folder / "driver").is_symlink() else ""
             found.append(PciDevice(folder.name, vendor, number, kind >> 8, driver))
         return found
@@ -81,34 +86,60 @@ class System:
     @cached_property
     def installed_drivers(self) -> dict[str, Path]:
         """The versions of the driver's libraries on disk."""
-        paths = (path for folder in _LIBRARY_FOLDERS for name in ("libcuda", "libnvidia-ml") for path in self.root.glob(f"{folder}/{name}.so.[0-9][0-9][0-9].*"))
-        return {path.name.partition(".so.")[2]: Path("/", path.relative_to(self.root)) for path in sorted(paths, reverse=True)}
+        paths = (
+            path
+            for folder in _LIBRARY_FOLDERS
+            for name in ("libcuda", "libnvidia-ml")
+            for path in self.root.glob(f"{folder}/{name}.so.[0-9][0-9][0-9].*")
+        )
+        return {
+            path.name.partition(".so.")[2]: Path("/", path.relative_to(self.root))
+            for path in sorted(paths, reverse=True)
+        }
 
     @property
     def packaged_driver(self) -> bool:
-        installed = r"^Package: (?:nvidia-driver|libnvidia-compute|cuda-drivers|nvidia-kernel-dkms)\S*\nStatus: install ok"
-        return bool(re.search(installed, self.text("var/lib/dpkg/status"), re.MULTILINE)) or self.has("usr/share/licenses/*nvidia*dr*v*", "var/lib/pacman/local/nvidia-utils-*")
+        installed = (
+            r"^Package: "
+            r"(?:nvidia-driver|libnvidia-compute|cuda-drivers|nvidia-kernel-dkms)\S*\nStatus: "
+            r"install ok"
+        )
+        return bool(
+            re.search(installed, self.text("var/lib/dpkg/status"), re.MULTILINE)
+        ) or self.has("usr/share/licenses/*nvidia*dr*v*", "var/lib/pacman/local/nvidia-utils-*")
 
     @property
     def module_built(self) -> bool:
         kernel = self.text("proc/sys/kernel/osrelease").strip()
-        return "/nvidia" in self.text(f"lib/modules/{kernel}/modules.dep").replace("/nvidiafb", "").replace("/nvidia/", "/").replace("/nvidia-wmi", "")
+        return "/nvidia" in self.text(f"lib/modules/{kernel}/modules.dep").replace(
+            "/nvidiafb", ""
+        ).replace("/nvidia/", "/").replace("/nvidia-wmi", "")
 
     @property
     def secure_boot(self) -> bool:
-        return any(self.text(path).endswith("\x01") for path in self.root.glob("sys/firmware/efi/efivars/SecureBoot-*"))
+        return any(
+            self.text(path).endswith("\x01")
+            for path in self.root.glob("sys/firmware/efi/efivars/SecureBoot-*")
+        )
 
     @property
     def wsl(self) -> bool:
-        return "microsoft" in self.text("proc/sys/kernel/osrelease").lower() + self.text("proc/version").lower()
+        return (
+            "microsoft"
+            in self.text("proc/sys/kernel/osrelease").lower() + self.text("proc/version").lower()
+        )
 
     @property
     def container(self) -> bool:
-        return self.has(".dockerenv", "run/.containerenv", ".singularity.d", "var/run/secrets/kubernetes.io")
+        return self.has(
+            ".dockerenv", "run/.containerenv", ".singularity.d", "var/run/secrets/kubernetes.io"
+        )
 
     def runs(self, program: str) -> bool:
         """The kernel keeps 15 characters of a process's name."""
-        return any(self.text(path).strip() == program[:15] for path in self.root.glob("proc/[0-9]*/comm"))
+        return any(
+            self.text(path).strip() == program[:15] for path in self.root.glob("proc/[0-9]*/comm")
+        )
 
     @property
     def memory(self) -> int | None:

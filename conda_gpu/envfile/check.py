@@ -26,7 +26,11 @@ def faults_as_written(planner: FilePlanner, file: EnvFile) -> list[Finding]:
         return [several_blocks(file)]
     planned = planner.plan(file)
     plan = planned.plan
-    faults = [Finding("unpinned", f"{file.path} needs changes for this target.", _FIX)] if planned.file is not file else []
+    faults = (
+        [Finding("unpinned", f"{file.path} needs changes for this target.", _FIX)]
+        if planned.file is not file
+        else []
+    )
     specs = [*file.specs.values(), *plan.request.defaults]
     index = planner.index(plan.request)
     found = plain_faults(specs, plan.request, plan.target, index)
@@ -38,17 +42,29 @@ def faults_as_written(planner: FilePlanner, file: EnvFile) -> list[Finding]:
     ]
     if fault := _pip_fault(planner, file, planned):
         found.append(fault)
-    return faults + [replace(each, message=f"{file.path}, as it is: {each.message.rstrip('.')}.", fix=_FIX) for each in found]
+    return faults + [
+        replace(each, message=f"{file.path}, as it is: {each.message.rstrip('.')}.", fix=_FIX)
+        for each in found
+    ]
 
 
 def _pip_fault(planner: FilePlanner, file: EnvFile, planned: FilePlan) -> Finding | None:
     """Pins made for another target pass too, if they happen to fit this one."""
     texts = [entry.text for entry in file.pip]
-    if set(planned.wheels.pins) <= set(texts) and all(entry.text in planned.wheels.pins for entry in file.pip if entry.ours):
+    if set(planned.wheels.pins) <= set(texts) and all(
+        entry.text in planned.wheels.pins for entry in file.pip if entry.ours
+    ):
         return None
     try:
         lacking = planner.wheels_as_written(file, planned).pins
     except Unfit as error:
         return error.findings[0]
     lacking = [pin for pin in lacking if pin not in texts]
-    return Finding("unpinned", f"pip may pick wheels that cannot run, without {listed(f'`{pin}`' for pin in lacking)}") if lacking else None
+    return (
+        Finding(
+            "unpinned",
+            f"pip may pick wheels that cannot run, without {listed(f'`{pin}`' for pin in lacking)}",
+        )
+        if lacking
+        else None
+    )

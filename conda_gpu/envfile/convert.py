@@ -21,9 +21,20 @@ from .read import Entry, EnvFile
 #: An entry's new text; None removes it.
 Changes = dict[Entry, str | None]
 
-_REPLACED = {"pytorch", "pytorch-nightly", "pytorch-lts", "nvidia", "defaults", "anaconda", "pkgs", "main"}
+_REPLACED = {
+    "pytorch",
+    "pytorch-nightly",
+    "pytorch-lts",
+    "nvidia",
+    "defaults",
+    "anaconda",
+    "pkgs",
+    "main",
+}
 #: What an export lists only because its channel's builds depended on it.
-_PLUMBING = re.compile(r"_|lib|ld_impl|blas$|mkl|intel-openmp|pytorch-mutex|torchtriton|ffmpeg$|jpeg$|python_abi|ca-certificates|openssl$|cuda|nsight|gds-tools")
+_PLUMBING = re.compile(
+    r"_|lib|ld_impl|blas$|mkl|intel-openmp|pytorch-mutex|torchtriton|ffmpeg$|jpeg$|python_abi|ca-certificates|openssl$|cuda|nsight|gds-tools"
+)
 
 
 def applied(file: EnvFile, changes: Changes) -> EnvFile:
@@ -49,8 +60,14 @@ def with_conda_forge(file: EnvFile) -> EnvFile:
         return applied(file, changes)
     if old:
         # On a mirror, conda-forge lies beside the channel that it replaces.
-        url = next((entry.text for entry in old if re.search(r"://.*/(pytorch|nvidia)/?$", entry.text)), None)
-        return applied(file, {**changes, old[0]: re.sub(r"\w+/?$", "conda-forge", url) if url else "conda-forge"})
+        url = next(
+            (entry.text for entry in old if re.search(r"://.*/(pytorch|nvidia)/?$", entry.text)),
+            None,
+        )
+        return applied(
+            file,
+            {**changes, old[0]: re.sub(r"\w+/?$", "conda-forge", url) if url else "conda-forge"},
+        )
     editor = Editor(file)
     editor.add(file.root, "channels", ["conda-forge"], ours=False)
     return editor.result()
@@ -67,10 +84,19 @@ def migrated_specs(file: EnvFile, available: Callable[[str], bool]) -> Changes:
             continue
         exported = bool(spec.get_exact_value("build"))
         if spec.name == "pytorch-cuda":
-            changes[entry] = write_spec("cuda-version", f"{version.rstrip('.*')}.*" if exported and version else version)
-        elif spec.name in ("cpuonly", "pytorch-mutex") or (toolkit and spec.name == "cuda-version"):
-            changes[entry] = None
-        elif exported and spec.name != "cudatoolkit" and not family_of(spec.name) and (_PLUMBING.match(spec.name) or not available(spec.name)):
+            changes[entry] = write_spec(
+                "cuda-version", f"{version.rstrip('.*')}.*" if exported and version else version
+            )
+        elif (
+            spec.name in ("cpuonly", "pytorch-mutex")
+            or (toolkit and spec.name == "cuda-version")
+            or (
+                exported
+                and spec.name != "cudatoolkit"
+                and not family_of(spec.name)
+                and (_PLUMBING.match(spec.name) or not available(spec.name))
+            )
+        ):
             changes[entry] = None
         elif exported or (build and family_of(spec.name)):
             changes[entry] = _without_build(spec)
@@ -89,12 +115,18 @@ def cpu_changes(file: EnvFile, platform: str) -> Changes:
     changes: Changes = {}
     for entry, spec in file.user_specs.items():
         family, build = family_of(spec.name), spec.get_raw_value("build") or ""
-        if is_cuda_part(spec.name) or (family and (family.builds == "gpu" or family.name == "numba-cuda")):
+        if is_cuda_part(spec.name) or (
+            family and (family.builds == "gpu" or family.name == "numba-cuda")
+        ):
             changes[entry] = None
         elif re.search(r"cuda|gpu|cu\d", build) and spec.name not in CPU_NAMES:
             changes[entry] = "".join(entry.text.rpartition("::")[:2]) + _without_build(spec)
     for line in pip_lines(file, platform):
-        if line.entry and (new := with_tag(line, "cpu") if is_torch_index(line) else cpu_form(line)) != line.text:
+        if (
+            line.entry
+            and (new := with_tag(line, "cpu") if is_torch_index(line) else cpu_form(line))
+            != line.text
+        ):
             changes[line.entry] = new
     return changes
 
@@ -103,7 +135,12 @@ def with_one_pip_block(file: EnvFile) -> EnvFile:
     """conda runs only the last block, so the others' lines move into it."""
     *earlier, last = file.pip_blocks
     editor = Editor(file)
-    editor.add(last.holder, "pip", [entry.text for block in earlier for entry in block.entries if not entry.ours], ours=False)
+    editor.add(
+        last.holder,
+        "pip",
+        [entry.text for block in earlier for entry in block.entries if not entry.ours],
+        ours=False,
+    )
     for block in earlier:
         editor.remove_node(block.holder)
     return editor.result()

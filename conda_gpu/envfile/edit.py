@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from .read import MARK, Entry, EnvFile, parse_file
 from .tree import Mapping, Node, Scalar, Sequence, resolved
 
-_PLAIN = re.compile(r"(?:--?[A-Za-z]|[A-Za-z_/.$])[\w .=<>!*,|/+:@\[\]()~^$%&?;-]*(?<![ :])", re.ASCII)
+_PLAIN = re.compile(
+    r"(?:--?[A-Za-z]|[A-Za-z_/.$])[\w .=<>!*,|/+:@\[\]()~^$%&?;-]*(?<![ :])", re.ASCII
+)
 _NOT_TEXT = re.compile(r"(?i)null|true|false|yes|no|on|off|y|n|\.inf|\.nan|\.\d+|.*: .*")
 
 
@@ -61,31 +63,45 @@ class Editor:
         node = entry.node
         style = node.style if isinstance(node, Scalar) and node.style in "'\"" else ""
         anchor = re.match(r"&\S+\s+|", self.text[node.start : node.end])
-        tail = self.newline if self.text[node.end - 1] in "\r\n" else ""  # a block scalar's last line
-        self.splice(node.start + (anchor.end() if anchor else 0), node.end, scalar(text, style, entry.parent.flow) + tail)
+        tail = (
+            self.newline if self.text[node.end - 1] in "\r\n" else ""
+        )  # a block scalar's last line
+        self.splice(
+            node.start + (anchor.end() if anchor else 0),
+            node.end,
+            scalar(text, style, entry.parent.flow) + tail,
+        )
 
     def remove(self, entry: Entry) -> None:
         """Remove an entry, and its line if nothing but a comment shares it."""
         node, parent = entry.node, entry.parent
         start = node.start
         if isinstance(parent, Mapping):
-            start = next(parent.keys[key] for key, value in parent.values.items() if value is node).start
+            start = next(
+                parent.keys[key] for key, value in parent.values.items() if value is node
+            ).start
         end = node.end
         if parent.flow and (comma := re.compile(r"\s*,[ \t]*").match(self.text, end)):
             end = comma.end()
         first, last = self.line_start(start), self.line_end(max(start, end - 1))
         if not parent.flow and isinstance(parent, Sequence):
             self.splice(self.line_start(self.text.rindex("-", 0, start)), last, "")
-        elif self.text[first:start].strip() or not re.fullmatch(r"\s*(#.*)?\s*", self.text[end:last]):
+        elif self.text[first:start].strip() or not re.fullmatch(
+            r"\s*(#.*)?\s*", self.text[end:last]
+        ):
             self.splice(start, end, "")
         else:
             self.splice(first, last, "")
 
     def remove_node(self, node: Node) -> None:
         """Remove the whole lines of an entry in a block list."""
-        self.splice(self.line_start(self.text.rindex("-", 0, node.start)), self.line_end(node.end - 1), "")
+        self.splice(
+            self.line_start(self.text.rindex("-", 0, node.start)), self.line_end(node.end - 1), ""
+        )
 
-    def add(self, holder: Mapping, key: str, texts: Iterable[str], ours: bool, after: Node | None = None) -> None:
+    def add(
+        self, holder: Mapping, key: str, texts: Iterable[str], ours: bool, after: Node | None = None
+    ) -> None:
         """Add entries to the list under a key: after a given one, or else first."""
         node = resolved(holder.values.get(key))
         flow = node.flow if isinstance(node, Sequence) else holder.flow
@@ -95,12 +111,21 @@ class Editor:
         elif flow:
             self._add_flow(node, values, ours)
         elif values:
-            dash = self.text.rindex("-", 0, (after or node.items[0]).start + (not after and node.items[0].end == node.items[0].start))
+            dash = self.text.rindex(
+                "-",
+                0,
+                (after or node.items[0]).start
+                + (not after and node.items[0].end == node.items[0].start),
+            )
             first = self.line_start(dash)
             lead = " " * (dash - first) + "- "
             if gap := re.compile(r"-( +)\S").match(self.text, dash):
                 lead = lead[:-1] + gap[1]
-            self._add_lines(self.line_end(after.end - 1) if after else first, [lead + each for each in values], ours)
+            self._add_lines(
+                self.line_end(after.end - 1) if after else first,
+                [lead + each for each in values],
+                ours,
+            )
 
     def add_variables(self, variables: dict[str, str]) -> None:
         root = self.file.root
@@ -120,7 +145,9 @@ class Editor:
             unended = place == len(self.text) and not self.text.endswith(("\n", "\r"))
             if unended and not any(start == place for start, _, _ in self._edits):
                 self.splice(place, place, self.newline)
-            self.splice(place, place, "".join(f"{line}{f'  {MARK}' * ours}{self.newline}" for line in lines))
+            self.splice(
+                place, place, "".join(f"{line}{f'  {MARK}' * ours}{self.newline}" for line in lines)
+            )
 
     def _add_flow(self, node: Sequence | Mapping, values: list[str], ours: bool) -> None:
         """Entries go first in the brackets; marked ones each on a line of their own."""
@@ -140,14 +167,18 @@ class Editor:
         else:
             self.splice(inside.end(), inside.end(), f"{self.newline}{lines}{indent}")
 
-    def _start_collection(self, holder: Mapping, key: str, values: list[str], ours: bool, brackets: str) -> None:
+    def _start_collection(
+        self, holder: Mapping, key: str, values: list[str], ours: bool, brackets: str
+    ) -> None:
         """The key is missing, or has no value yet."""
         if not values:
             return
         anchor = holder.keys.get(key) or holder.keys["dependencies"]
         indent = " " * anchor.column
         if holder.flow:
-            lines = "".join(f"{self.newline}{indent}  {each},{f'  {MARK}' * ours}" for each in values)
+            lines = "".join(
+                f"{self.newline}{indent}  {each},{f'  {MARK}' * ours}" for each in values
+            )
             body = f"{brackets[0]}{lines}{self.newline}{indent}{brackets[1]}"
             if key in holder.keys:
                 self.splice(holder.values[key].start, holder.values[key].end, f" {body}")

@@ -29,9 +29,15 @@ def read_header(text: str) -> Header:
     for described, on in _TARGET.findall(text):
         if found := _MACHINE.fullmatch(described):
             each = _GPU.findall(found[1])
-            gpus = [Gpu(name.strip(), Version.parse(cc)) for n, name, cc in each for _ in range(int(n or 1))]
+            gpus = [
+                Gpu(name.strip(), Version.parse(cc))
+                for n, name, cc in each
+                for _ in range(int(n or 1))
+            ]
             glibc = Version.parse(found[4]) if found[4] else None
-            machines += [Machine(found[2], Version.parse(found[3]), tuple(gpus), glibc)] if gpus else []
+            machines += (
+                [Machine(found[2], Version.parse(found[3]), tuple(gpus), glibc)] if gpus else []
+            )
         platform = on if machines or described == "the CPU" else platform
     options = " ".join(_OPTIONS.findall(text))
     return Header(
@@ -59,7 +65,9 @@ def header_lines(header: Header, filename: str) -> list[str]:
 
 def _machine(machine: Machine) -> str:
     counts = {gpu: machine.gpus.count(gpu) for gpu in machine.gpus}
-    gpus = (f"{f'{n} x ' * (n > 1)}{_words(gpu.name)} ({gpu.capability})" for gpu, n in counts.items())
+    gpus = (
+        f"{f'{n} x ' * (n > 1)}{_words(gpu.name)} ({gpu.capability})" for gpu, n in counts.items()
+    )
     glibc = f", glibc {machine.glibc}" if machine.glibc else ""
     return f"{' + '.join(gpus)}, driver {machine.driver} (CUDA {machine.cuda}){glibc}"
 

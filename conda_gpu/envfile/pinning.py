@@ -39,18 +39,42 @@ def with_specs(file: EnvFile, specs: Sequence[MatchSpec]) -> EnvFile:
     return editor.result()
 
 
-def pinned(planned: FilePlan, channels: Sequence[str], variables: Mapping[str, str], filename: str) -> EnvFile:
+def pinned(
+    planned: FilePlan, channels: Sequence[str], variables: Mapping[str, str], filename: str
+) -> EnvFile:
     """The file with our lines brought up to date. `channels` are added if it does not name them."""
     plan, file = planned.plan, planned.file
     rewrites = dict(plan.rewrites)
-    file = applied(file, {entry: spec_text(rewrites[spec]) for entry, spec in file.user_specs.items() if spec in rewrites})
+    file = applied(
+        file,
+        {
+            entry: spec_text(rewrites[spec])
+            for entry, spec in file.user_specs.items()
+            if spec in rewrites
+        },
+    )
     editor = Editor(file)
-    named = {redact(name) for name in (*file.channel_names, *(entry.text for entry in file.channels))}
-    editor.add(file.root, "channels", [each for each in dict.fromkeys(map(redact, channels)) if each not in named], ours=False)
-    _sync(editor, file.root, "dependencies", file.conda, [pin for pin in plan.pins if pin not in plan.redundant])
+    named = {
+        redact(name) for name in (*file.channel_names, *(entry.text for entry in file.channels))
+    }
+    editor.add(
+        file.root,
+        "channels",
+        [each for each in dict.fromkeys(map(redact, channels)) if each not in named],
+        ours=False,
+    )
+    _sync(
+        editor,
+        file.root,
+        "dependencies",
+        file.conda,
+        [pin for pin in plan.pins if pin not in plan.redundant],
+    )
     if file.pip_blocks:
         block = file.pip_blocks[-1]
-        _sync(editor, block.holder, "pip", block.entries, [redact(pin) for pin in planned.wheels.pins])
+        _sync(
+            editor, block.holder, "pip", block.entries, [redact(pin) for pin in planned.wheels.pins]
+        )
     _sync_variables(editor, variables)
     recorded = header.Header(plan.target, plan.request.allow_cpu, plan.request.build_tools)
     return _with_header(editor.result(), header.header_lines(recorded, filename))
@@ -60,7 +84,9 @@ def _last(entries: Sequence[Entry], ours: bool | None = None) -> Node | None:
     return next((entry.node for entry in reversed(entries) if ours in (None, entry.ours)), None)
 
 
-def _sync(editor: Editor, holder: YamlMapping, key: str, entries: Sequence[Entry], pins: Sequence[str]) -> None:
+def _sync(
+    editor: Editor, holder: YamlMapping, key: str, entries: Sequence[Entry], pins: Sequence[str]
+) -> None:
     """Our lines that still hold stay, the others are reused or go, and the rest follow them."""
     texts = {entry.text for entry in entries}
     missing = [pin for pin in dict.fromkeys(pins) if pin not in texts]
@@ -75,7 +101,9 @@ def _sync(editor: Editor, holder: YamlMapping, key: str, entries: Sequence[Entry
 
 def _sync_variables(editor: Editor, variables: Mapping[str, str]) -> None:
     file = editor.file
-    stale = [entry for name, entry in file.variables.items() if entry.ours and name not in variables]
+    stale = [
+        entry for name, entry in file.variables.items() if entry.ours and name not in variables
+    ]
     for entry in stale:
         editor.remove(entry)
     for name, entry in file.variables.items():
@@ -83,7 +111,11 @@ def _sync_variables(editor: Editor, variables: Mapping[str, str]) -> None:
             editor.replace(entry, variables[name])
     if missing := {name: value for name, value in variables.items() if name not in file.variables}:
         editor.add_variables(missing)
-    elif stale and len(stale) == len(file.variables) and not getattr(resolved(file.root.values["variables"]), "flow", False):
+    elif (
+        stale
+        and len(stale) == len(file.variables)
+        and not getattr(resolved(file.root.values["variables"]), "flow", False)
+    ):
         start = file.root.keys["variables"].start
         editor.splice(editor.line_start(start), editor.line_end(start), "")
 

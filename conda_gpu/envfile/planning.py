@@ -75,7 +75,9 @@ class FilePlanner:
         if self.migrate:
             file = self._migrated(file, notes)
         if self.target.cpu and self.real_file:
-            file = _changed(file, convert.cpu_changes(file, self.target.platform), "For the CPU", notes)
+            file = _changed(
+                file, convert.cpu_changes(file, self.target.platform), "For the CPU", notes
+            )
         if self.upgrade and len(file.pip_blocks) > 1:
             file = convert.with_one_pip_block(file)
         for rounds_left in reversed(range(_MAX_UPGRADES)):
@@ -95,7 +97,12 @@ class FilePlanner:
         file = convert.with_conda_forge(file)
         names = tuple(MatchSpec(spec.name) for spec in file.user_specs.values())
         index = self.index(replace(self.base, specs=names, channels=self.channels(file)))
-        return _changed(file, convert.migrated_specs(file, lambda name: bool(index.builds(name))), "Migrated", notes)
+        return _changed(
+            file,
+            convert.migrated_specs(file, lambda name: bool(index.builds(name))),
+            "Migrated",
+            notes,
+        )
 
     def _plan(self, file: EnvFile, notes: list[Finding]) -> tuple[Plan, Wheels]:
         specs = tuple(file.user_specs.values())
@@ -107,21 +114,30 @@ class FilePlanner:
             wheels = plan_wheels(wheel_context, exempt, from_conda)
             request = self._request(file, lines, wheels, wheel_context.pythons != wheels.pythons)
             planned = plan(request, self.target, self.index(request))
-            present = {BY_PACKAGE[each.name].name for each in planned.records if each.name in BY_PACKAGE}
+            present = {
+                BY_PACKAGE[each.name].name for each in planned.records if each.name in BY_PACKAGE
+            }
             if not present & pip_frameworks(lines) - from_conda:
                 break
             from_conda |= present
         if not self.target.cpu:
-            held = hold_conda_builds(lines, {each.name: each for each in planned.records}, exempt, wheels)
+            held = hold_conda_builds(
+                lines, {each.name: each for each in planned.records}, exempt, wheels
+            )
             planned = replace(planned, pins=(*planned.pins, *held))
         if (local := builds_local_code(lines)) and not (self.base.build_tools or self.target.cpu):
-            message = f"{local.where}: pip builds `{local.text}`. If it compiles CUDA code, it needs a matching nvcc."
+            message = (
+                f"{local.where}: pip builds `{local.text}`. If it compiles CUDA code, it needs a "
+                "matching nvcc."
+            )
             notes.append(Finding("compiler-missing", message, "Add `--build-tools`.", "info"))
         return planned, wheels
 
     def _context(self, specs: Iterable[MatchSpec], lines: list[Line]) -> Context:
         limits = [spec.get_raw_value("version") or "" for spec in specs if spec.name == "python"]
-        pythons = tuple(each for each in PYTHONS if all(_admits(limit, str(each)) for limit in limits))
+        pythons = tuple(
+            each for each in PYTHONS if all(_admits(limit, str(each)) for limit in limits)
+        )
         return Context(self.target, lines, pythons, settings.wheel_index())
 
     def wheels_as_written(self, file: EnvFile, planned: FilePlan) -> Wheels:
@@ -138,12 +154,17 @@ class FilePlanner:
         implied = list(wheels.conda)
         if narrower:
             last = wheels.pythons[-1]
-            implied.append(f"python>={wheels.pythons[0]}" + (f",<3.{last.minor + 1}" if last != PYTHONS[-1] else ""))
+            implied.append(
+                f"python>={wheels.pythons[0]}"
+                + (f",<3.{last.minor + 1}" if last != PYTHONS[-1] else "")
+            )
         # If conda provides a framework that pip names too, it must be a version that pip accepts.
         shared = [
             MatchSpec(f"{'pytorch' if line.name == 'torch' else line.name} {line.versions}")
             for line in lines
-            if line.framework and line.versions and not {"===", "~="} & {each.operator for each in line.versions}
+            if line.framework
+            and line.versions
+            and not {"===", "~="} & {each.operator for each in line.versions}
         ]
         return replace(
             self.base,
@@ -157,7 +178,11 @@ class FilePlanner:
 
 
 def _admits(limit: str, minor: str) -> bool:
-    patches = [minor, f"{minor}.99", *(part.strip("=<>~!*.") for part in limit.replace("|", ",").split(","))]
+    patches = [
+        minor,
+        f"{minor}.99",
+        *(part.strip("=<>~!*.") for part in limit.replace("|", ",").split(",")),
+    ]
     return any(version_in(each, limit) for each in patches if f"{each}.".startswith(f"{minor}."))
 
 
@@ -166,15 +191,25 @@ def _changes(file: EnvFile, error: GpuError) -> Changes:
     if isinstance(error, Mendable):
         new = {change.old: change.text for change in error.changes}
         return {entry: new[spec] for entry, spec in file.user_specs.items() if spec in new}
-    if not isinstance(error, Unfit) or not all(line.entry or line is PYTHON for line in error.changes):
+    if not isinstance(error, Unfit) or not all(
+        line.entry or line is PYTHON for line in error.changes
+    ):
         return {}
     changes: Changes = {line.entry: new for line, new in error.changes.items() if line.entry}
     if PYTHON in error.changes:
-        changes.update({entry: error.changes[PYTHON] for entry, spec in file.user_specs.items() if spec.name == "python"})
+        changes.update(
+            {
+                entry: error.changes[PYTHON]
+                for entry, spec in file.user_specs.items()
+                if spec.name == "python"
+            }
+        )
     return changes
 
 
-def _located(file: EnvFile, original: EnvFile, error: GpuError, changes: Changes) -> tuple[Finding, ...]:
+def _located(
+    file: EnvFile, original: EnvFile, error: GpuError, changes: Changes
+) -> tuple[Finding, ...]:
     """The error's findings, with the line to blame and the way to apply the fix."""
     cause, *rest = error.findings
     if isinstance(error, Unfit):
@@ -182,21 +217,36 @@ def _located(file: EnvFile, original: EnvFile, error: GpuError, changes: Changes
         if steps:
             cause = replace(cause, fix=f"It works with {listed(steps)}. {cause.fix}".strip())
     elif isinstance(error, Refusal) or cause.package:
-        names = [cause.package, *(file.specs[entry].name for entry in changes if entry in file.specs)]
+        names = [
+            cause.package,
+            *(file.specs[entry].name for entry in changes if entry in file.specs),
+        ]
         names = names[1:] + names[:1] if len(changes) == 1 else names
-        lines = (entry.line for name in names for entry, spec in original.user_specs.items() if spec.name == name)
+        lines = (
+            entry.line
+            for name in names
+            for entry, spec in original.user_specs.items()
+            if spec.name == name
+        )
         if line := next(lines, None):
             cause = replace(cause, message=f"{file.where(line)}: {cause.message}")
     if changes:
         cause = replace(cause, fix=f"{cause.fix} `--upgrade` applies that.")
     elif isinstance(error, Refusal) and any(map(convert.is_replaced_channel, file.channel_names)):
-        cause = replace(cause, fix=f"{cause.fix} `--migrate` moves the file to conda-forge.".strip())
+        cause = replace(
+            cause, fix=f"{cause.fix} `--migrate` moves the file to conda-forge.".strip()
+        )
     return (cause, *rest)
 
 
 def _changed(file: EnvFile, changes: Changes, why: str, notes: list[Finding]) -> EnvFile:
     real = {entry: new for entry, new in changes.items() if new != entry.text}
     if real:
-        steps = (f"`{entry.text}` to `{new}`" if new else f"removed `{entry.text}`" for entry, new in real.items())
-        notes.append(Finding("spec-rewritten", f"{why}: {listed(steps, most=12)}.", severity="info"))
+        steps = (
+            f"`{entry.text}` to `{new}`" if new else f"removed `{entry.text}`"
+            for entry, new in real.items()
+        )
+        notes.append(
+            Finding("spec-rewritten", f"{why}: {listed(steps, most=12)}.", severity="info")
+        )
     return convert.applied(file, real)

@@ -18,7 +18,7 @@ from .tree import Mapping, Node, Scalar, Sequence, YamlFault, parse, resolved
 #: The comment that ends each line that conda-gpu wrote, and may replace.
 MARK = "# conda-gpu"
 _MARKED = re.compile(rf"[ \t]*,?[ \t]+{MARK}[ \t]*(?:\r?\n|\r|$)")
-_TEMPLATE = re.compile(r"^[^#\n]*(?<!\$)(\{\{|\{%)", re.MULTILINE)
+_TEMPLATE = re.compile(r"^[^#\n]*?(?<!\$)\{[{%]", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ def read_file(path: Path) -> EnvFile:
 def parse_file(path: Path, text: Text) -> EnvFile:
     file = EnvFile(path, text, Mapping(0, 0, 1, 0))
     template = _TEMPLATE.search(text.content)
-    if template and template[1] + " " in text.content or template and not text.content.lstrip().startswith("{"):
+    if template:
         line = text.content.count("\n", 0, template.start()) + 1
         raise file.fault(line, "this is a template, not an environment file", "Render it first.")
     try:
@@ -116,14 +116,20 @@ def _list(file: EnvFile, holder: Mapping, key: str) -> Sequence | None:
 def _entry(file: EnvFile, node: Node, parent: Sequence | Mapping, key: str) -> Entry | None:
     value = resolved(node)
     if not isinstance(value, Scalar):
-        raise file.fault(node.line, f"each entry of `{key}:` must be text", "Put quotes around one that holds `: `.")
+        raise file.fault(
+            node.line,
+            f"each entry of `{key}:` must be text",
+            "Put quotes around one that holds `: `.",
+        )
     ours = bool(_MARKED.match(file.text.content, node.end))
     return None if value.null else Entry(value.value.strip(), node, parent, ours)
 
 
 def _entries(file: EnvFile, holder: Mapping, key: str) -> list[Entry]:
     node = _list(file, holder, key)
-    return [entry for item in node.items if (entry := _entry(file, item, node, key))] if node else []
+    return (
+        [entry for item in node.items if (entry := _entry(file, item, node, key))] if node else []
+    )
 
 
 def _read_dependencies(file: EnvFile) -> None:
@@ -133,7 +139,10 @@ def _read_dependencies(file: EnvFile) -> None:
         if isinstance(holder, Mapping) and "pip" in holder.values:
             file.pip_blocks.append(PipBlock(holder, _entries(file, holder, "pip")))
         elif isinstance(holder, Mapping):
-            message = f"{file.where(item.line)}: conda ignores `{next(iter(holder.keys), '')}:` under dependencies."
+            message = (
+                f"{file.where(item.line)}: conda ignores `{next(iter(holder.keys), '')}:` under "
+                "dependencies."
+            )
             file.notes.append(Finding("ignored-entry", message, severity="warning"))
         elif dependencies and (entry := _entry(file, item, dependencies, "dependencies")):
             file.conda.append(entry)
@@ -149,4 +158,6 @@ def _read_variables(file: EnvFile) -> None:
     for name, value in node.values.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise file.fault(node.keys[name].line, f"{name!r} cannot be the name of a variable")
-        file.variables[name] = _entry(file, value, node, "variables") or Entry("", value, node, False)
+        file.variables[name] = _entry(file, value, node, "variables") or Entry(
+            "", value, node, False
+        )

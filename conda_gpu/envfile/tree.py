@@ -69,7 +69,9 @@ def parse(text: str) -> Node | None:
     """The one document in a text. Raises YamlFault."""
     # The scanner takes quadratic time over deep brackets, before any event can be counted.
     if deep := re.search(rf"(?:[\[{{]\s*){{{MAX_DEPTH + 1}}}", text):
-        raise YamlFault(text.count("\n", 0, deep.start()) + 1, f"it is nested more than {MAX_DEPTH} deep")
+        raise YamlFault(
+            text.count("\n", 0, deep.start()) + 1, f"it is nested more than {MAX_DEPTH} deep"
+        )
     try:
         return _Builder(YAML(typ="safe", pure=True).parse(text)).document()
     except YAMLError as error:
@@ -143,4 +145,7 @@ class _Builder:
                 mapping.keys[key.value], mapping.values[key.value] = key, value
         for source in merged:
             if isinstance(source, Mapping):
-                mapping.keys, mapping.values = source.keys | mapping.keys, source.values | mapping.values
+                mapping.keys, mapping.values = (
+                    source.keys | mapping.keys,
+                    source.values | mapping.values,
+                )

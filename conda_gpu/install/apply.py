@@ -14,21 +14,25 @@ from ..data.frameworks import FRAMEWORKS
 from ..plan.model import Plan, parse_spec, spec_text
 from ..redact import redact
 from ..target.detect import detect
-from . import transaction
 from .pinned import write_pins
 from .pip import PipSection, protections, run_section
 from .state import State, read_state, write_state
-from .transaction import Steps
+from .transaction import Steps, history_specs, transact
 from .variables import build_variables, needs_libdevice, place_libdevice, prefix_variables
 
 
 def apply_plan(
-    prefix: Path, plan: Plan, steps: Steps, pip: PipSection, variables: Mapping[str, str], show: Callable[[str], None]
+    prefix: Path,
+    plan: Plan,
+    steps: Steps,
+    pip: PipSection,
+    variables: Mapping[str, str],
+    show: Callable[[str], None],
 ) -> None:
     """`variables` are the user's own, which win over ours."""
     before = read_state(prefix)
     if steps.link or steps.unlink or not plan.request.installed:
-        transaction.link(prefix, plan, steps)
+        transact(prefix, plan.records, history_specs(plan), steps)
     data = PrefixData(prefix)
     theirs = data.get_environment_env_vars().keys() - set(before.variables) | variables.keys()
     ours = {**build_variables(plan), **prefix_variables(plan, str(prefix))}
@@ -39,14 +43,30 @@ def apply_plan(
         data.set_environment_env_vars({**ours, **variables})
     if needs_libdevice(plan):
         place_libdevice(prefix)
-    run_section(prefix, pip, protections(record for record in plan.records if record.name not in _replaced(pip)), show)
+    run_section(
+        prefix,
+        pip,
+        protections(record for record in plan.records if record.name not in _replaced(pip)),
+        show,
+    )
     write_pins(prefix, plan.pins, before.pins)
     _write_condarc(prefix, plan)
     named = {spec.name for spec in plan.specs}
-    specs = [*(each for each in before.specs if parse_spec(each).name not in named), *map(spec_text, plan.specs)]
+    specs = [
+        *(each for each in before.specs if parse_spec(each).name not in named),
+        *map(spec_text, plan.specs),
+    ]
     request = plan.request
     channels = tuple(map(redact, request.channels))
-    state = State(plan.target, request.allow_cpu, request.build_tools, channels, tuple(map(redact, specs)), plan.pins, tuple(ours))
+    state = State(
+        plan.target,
+        request.allow_cpu,
+        request.build_tools,
+        channels,
+        tuple(map(redact, specs)),
+        plan.pins,
+        tuple(ours),
+    )
     write_state(prefix, state)
     data.set_nonadmin()
 

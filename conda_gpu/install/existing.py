@@ -28,25 +28,46 @@ def adding(base: Request, prefix: Path, state: State, cpu: bool) -> Request:
     installed = tuple(PrefixData(prefix).reload().iter_records())
     inventory = Inventory(prefix)
     named = {spec.name for spec in base.specs}
-    families = {name for spec in base.specs if (f := family_of(spec.name)) for name in (f.name, f.base or f.name)}
+    families = {
+        name
+        for spec in base.specs
+        if (f := family_of(spec.name))
+        for name in (f.name, f.base or f.name)
+    }
     converted = {f.name for f in BY_PACKAGE.values() if families & {f.name, f.base}}
     left = {BY_PACKAGE[each.name].name for each in installed if is_cpu_build(each)} - converted
-    python = [MatchSpec(f"python {'.'.join(each.version.split('.')[:2])}.*") for each in installed if each.name == "python"]
-    remembered = {name for name in state.allow_cpu if (family_of(name).name if family_of(name) else name) not in converted | named}  # type: ignore[union-attr]
+    python = [
+        MatchSpec(f"python {'.'.join(each.version.split('.')[:2])}.*")
+        for each in installed
+        if each.name == "python"
+    ]
+    remembered = {
+        name
+        for name in state.allow_cpu
+        if getattr(family_of(name), "name", name) not in converted | named
+    }
     return replace(
         base,
         channels=_channels(base.channels, state, installed),
         allow_cpu=base.allow_cpu | remembered,
         tolerated=frozenset() if cpu else frozenset(left),
-        constraints=(*base.constraints, *user_pins(prefix, state.pins), *([] if "python" in named else python)),
-        from_pip=frozenset(p.framework.name for p in inventory.packages if p.framework and p.origin == "pip"),
+        constraints=(
+            *base.constraints,
+            *user_pins(prefix, state.pins),
+            *([] if "python" in named else python),
+        ),
+        from_pip=frozenset(
+            p.framework.name for p in inventory.packages if p.framework and p.origin == "pip"
+        ),
         build_tools=base.build_tools or state.build_tools,
         installed=installed,
         history=_history(inventory, state, installed, named, converted),
     )
 
 
-def _channels(given: Sequence[str], state: State, installed: Sequence[PackageRecord]) -> tuple[str, ...]:
+def _channels(
+    given: Sequence[str], state: State, installed: Sequence[PackageRecord]
+) -> tuple[str, ...]:
     """Those of the command line, then the environment's own, then the configured ones."""
     arguments = dict(context._argparse_args or {})
     if arguments.get("override_channels"):
@@ -54,12 +75,20 @@ def _channels(given: Sequence[str], state: State, installed: Sequence[PackageRec
     with_credentials = {redact(name): name for name in given}
     own = [with_credentials.get(name, name) for name in state.channels]
     own = [name for name in own if not name.startswith("file:") or Path(url_to_path(name)).is_dir()]
-    used = [] if given or own else [each.channel.canonical_name for each in installed if each.channel.base_url]
+    used = (
+        []
+        if given or own
+        else [each.channel.canonical_name for each in installed if each.channel.base_url]
+    )
     return tuple(dict.fromkeys((*(arguments.get("channel") or ()), *own, *given, *used)))
 
 
 def _history(
-    inventory: Inventory, state: State, installed: Sequence[PackageRecord], named: set[str], converted: set[str]
+    inventory: Inventory,
+    state: State,
+    installed: Sequence[PackageRecord],
+    named: set[str],
+    converted: set[str],
 ) -> tuple[MatchSpec, ...]:
     """What must stay: what was asked for, at the versions asked for, and what nothing depends on."""
     needed = {spec_name(spec) for record in installed for spec in record.depends}

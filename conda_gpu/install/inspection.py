@@ -13,26 +13,38 @@ from ..findings import Finding
 from ..plan.model import Plan
 from ..rules import builds, verdicts
 from ..rules.code import parse_codes
-from .transaction import unpacked
+from .cache import unpacked
 
 
-def inspect_downloads(plan: Plan, records: Sequence[PackageRecord]) -> tuple[dict[str, str], list[Finding]]:
+def inspect_downloads(
+    plan: Plan, records: Sequence[PackageRecord]
+) -> tuple[dict[str, str], list[Finding]]:
     """The new measurements by SHA-256, and the builds that turn out not to fit."""
     measured, misfits = {}, []
     for record in records:
         digest = record.get("sha256", None) or record.get("md5", None)
-        if record.name not in plan.holders or not digest or digest in plan.request.measured:
+        folder = unpacked(record) if record.name in plan.holders else None
+        if not folder or not digest or digest in plan.request.measured:
             continue
         try:
-            codes = measure(unpacked(record), record.name)
+            codes = measure(folder, record.name)
         except Unreadable:
             continue  # the audit of the environment names the file
         if not codes:
             continue
         measured[digest] = codes
-        fault = verdicts.code_fault(builds.label(record), parse_codes(codes), builds.built_cuda(record), plan.target)
+        fault = verdicts.code_fault(
+            builds.label(record), parse_codes(codes), builds.built_cuda(record), plan.target
+        )
         if fault and fault.severity == "error":
-            misfits.append(replace(fault, message=f"The download shows that {fault.message}.", severity="warning", package=record.name))
+            misfits.append(
+                replace(
+                    fault,
+                    message=f"The download shows that {fault.message}.",
+                    severity="warning",
+                    package=record.name,
+                )
+            )
     if measured:
         remember(measured)
     return measured, misfits

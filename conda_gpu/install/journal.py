@@ -44,7 +44,9 @@ class Journal:
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix.resolve()
         self.folder = self.prefix.with_name(f".{self.prefix.name}.conda-gpu")
-        self.old, self._fresh, self._trash = (self.folder / each for each in ("old", "fresh", "trash"))
+        self.old, self._fresh, self._trash = (
+            self.folder / each for each in ("old", "fresh", "trash")
+        )
         self.restored = False
 
     @contextlib.contextmanager
@@ -63,7 +65,9 @@ class Journal:
                     continue  # the last holder has just cleared up
                 except LockError as error:
                     message = f"Another conda gpu command is working on {self.prefix}."
-                    raise GpuError(Finding("prefix-busy", message, "Wait for it to end.")) from error
+                    raise GpuError(
+                        Finding("prefix-busy", message, "Wait for it to end.")
+                    ) from error
                 try:
                     self._recover()
                     yield self
@@ -138,7 +142,10 @@ class Journal:
             self._undo()
             self.restored = True
         elif self.old.exists():
-            message = f"An interrupted run saved {self.prefix} as {self.old}, and the prefix has been changed since."
+            message = (
+                f"An interrupted run saved {self.prefix} as {self.old}, and the prefix has been "
+                "changed since."
+            )
             raise GpuError(Finding("unfinished", message, "Remove the one that you do not want."))
         else:
             self._fresh.unlink()
@@ -152,7 +159,9 @@ class Journal:
         if not is_unfinished(self.prefix):
             return self.prefix.exists() and any(path.is_file() for path in self.prefix.rglob("*"))
         commands = [line for line in text.splitlines() if line.startswith(b"# cmd:")]
-        return bool(commands) and not {b"gpu", b"conda-gpu"} & {os.path.basename(word) for word in commands[-1].split()[:5]}
+        return bool(commands) and not {b"gpu", b"conda-gpu"} & {
+            os.path.basename(word) for word in commands[-1].split()[:5]
+        }
 
     def _clear(self) -> None:
         rm_rf(self._trash)

@@ -23,12 +23,21 @@ def _read(prefix: Path) -> Text:
 def _without_ours(text: str, ours: Iterable[str]) -> str:
     """A line that the user put between the marks is still the user's."""
     known = set(ours)
-    return _BLOCK.sub(lambda block: "".join(each for each in block[1].splitlines(True) if each.strip() not in known), text)
+    return _BLOCK.sub(
+        lambda block: "".join(
+            each for each in block[1].splitlines(True) if each.strip() not in known
+        ),
+        text,
+    )
 
 
 def user_pins(prefix: Path, ours: Iterable[str]) -> list[MatchSpec]:
     lines = map(str.strip, _without_ours(_read(prefix).content, ours).splitlines())
-    return [parse_spec(line, f"{prefix}/conda-meta/pinned: ") for line in lines if line and not line.startswith("#")]
+    return [
+        parse_spec(line, f"{prefix}/conda-meta/pinned: ")
+        for line in lines
+        if line and not line.startswith("#")
+    ]
 
 
 def write_pins(prefix: Path, pins: Iterable[str], previous: Iterable[str]) -> None:

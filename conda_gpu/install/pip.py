@@ -40,12 +40,18 @@ def protections(records: Iterable[PackageRecord]) -> list[str]:
     held = {
         framework.module: record.version
         for record in records
-        if (framework := BY_PACKAGE.get(record.name)) and record.name in framework.kernels and uses_cuda(record)
+        if (framework := BY_PACKAGE.get(record.name))
+        and record.name in framework.kernels
+        and uses_cuda(record)
     }
-    return [f"{name}=={version}.*" for name, version in held.items() if re.fullmatch(r"[\d.]+", version)]
+    return [
+        f"{name}=={version}.*" for name, version in held.items() if re.fullmatch(r"[\d.]+", version)
+    ]
 
 
-def run_section(prefix: Path, section: PipSection, constraints: Sequence[str], show: Callable[[str], None]) -> None:
+def run_section(
+    prefix: Path, section: PipSection, constraints: Sequence[str], show: Callable[[str], None]
+) -> None:
     if section.remove:
         run_pip(prefix, section.remove, section.folder, (), show, ("uninstall", "--yes"))
     for lines in section.runs:
@@ -75,14 +81,20 @@ def run_pip(
         environ.setdefault("PIP_CERT", context.ssl_verify)
     with tempfile.TemporaryDirectory(prefix="conda-gpu-") as scratch:
         wanted, held = Path(scratch, "requirements.txt"), Path(scratch, "constraints.txt")
-        wanted.write_text("".join(f"{_anchored(line, folder)}\n" for line in lines), encoding="utf-8-sig")
+        wanted.write_text(
+            "".join(f"{_anchored(line, folder)}\n" for line in lines), encoding="utf-8-sig"
+        )
         held.write_text("\n".join(constraints), encoding="utf-8")
         argv = [str(python), "-m", "pip", *command, "--no-input", "-r", str(wanted)]
         argv += ["-c", str(held)] if constraints else []
         status, last = _stream(argv, environ, folder, show)
     if status:
         problems = [line for line in last if line.lower().startswith("error")] or list(last)[-3:]
-        kept = f" conda's GPU builds were held at {', '.join(constraints)}." if constraints and any("constraint" in line for line in last) else ""
+        kept = (
+            f" conda's GPU builds were held at {', '.join(constraints)}."
+            if constraints and any("constraint" in line for line in last)
+            else ""
+        )
         raise GpuError(Finding("pip-failed", f"pip failed: {' '.join(problems)[:600]}{kept}"))
 
 
@@ -92,10 +104,20 @@ def _anchored(line: str, folder: Path) -> str:
     return f"{found[1]} {(folder / found[2].strip()).resolve().as_uri()}" if found else line
 
 
-def _stream(argv: list[str], environ: dict[str, str], folder: Path, show: Callable[[str], None]) -> tuple[int, deque[str]]:
+def _stream(
+    argv: list[str], environ: dict[str, str], folder: Path, show: Callable[[str], None]
+) -> tuple[int, deque[str]]:
     last: deque[str] = deque(maxlen=40)
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(argv, env=environ, cwd=folder, encoding="utf-8", errors="replace", start_new_session=True, **pipes) as child:  # type: ignore[call-overload]
+    with subprocess.Popen(
+        argv,
+        env=environ,
+        cwd=folder,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,
+        **pipes,
+    ) as child:  # type: ignore[call-overload]
         try:
             for line in child.stdout:
                 last.append(line.strip())

@@ -25,7 +25,9 @@ def check_creatable(prefix: Path, force: bool, inputs: tuple[Path, ...] = ()) ->
     for what, path in protected.items():
         if path and Path(path).resolve().is_relative_to(real):
             verb = "is" if Path(path).resolve() == real else "holds"
-            raise _refused(f"{prefix} {verb} {what}, which is never replaced.", "Choose another name.")
+            raise _refused(
+                f"{prefix} {verb} {what}, which is never replaced.", "Choose another name."
+            )
     data.validate_path()
     data.validate_name()
     if not os.path.lexists(prefix) or (real.is_dir() and not any(real.iterdir())):
@@ -33,7 +35,10 @@ def check_creatable(prefix: Path, force: bool, inputs: tuple[Path, ...] = ()) ->
     if not data.is_environment():
         raise _refused(f"{prefix} exists and is not a conda environment.", "Choose another path.")
     if not force:
-        raise _refused(f"The environment {prefix} already exists.", "Replace it with --force, or add to it with `conda gpu install`.")
+        raise _refused(
+            f"The environment {prefix} already exists.",
+            "Replace it with --force, or add to it with `conda gpu install`.",
+        )
     if context.protect_frozen_envs:
         data.assert_not_frozen()
     nested = [each.parent.parent for each in real.glob("envs/*/conda-meta/history")]
@@ -48,7 +53,9 @@ def _refused(message: str, fix: str) -> BadInput:
 
 def check_existing(prefix: Path) -> None:
     if not is_environment(prefix):
-        raise BadInput(f"There is no environment at {prefix}.", "Name one with -n or -p.", "no-environment")
+        raise BadInput(
+            f"There is no environment at {prefix}.", "Name one with -n or -p.", "no-environment"
+        )
 
 
 def check_changeable(prefix: Path) -> None:
@@ -66,4 +73,6 @@ def check_changeable(prefix: Path) -> None:
 def check_finished(prefix: Path) -> None:
     if is_unfinished(prefix):
         message = f"conda-gpu is still working on {prefix}, or was killed while it was."
-        raise BadInput(message, "Run that command again: it first undoes the unfinished work.", "unfinished")
+        raise BadInput(
+            message, "Run that command again: it first undoes the unfinished work.", "unfinished"
+        )

@@ -41,7 +41,7 @@ def read_state(prefix: Path) -> State:
             replace(target_from_json(stored["target"]), source="environment"),
             frozenset(stored["allow_cpu"]),
             bool(stored["build_tools"]),
-            *(tuple(map(str, stored[key])) for key in ("channels", "specs", "pins", "variables")),  # type: ignore[arg-type]
+            *(tuple(map(str, stored[key])) for key in ("channels", "specs", "pins", "variables")),
         )
     except (ValueError, KeyError, TypeError) as error:
         fix = "Remove it, and state the target with --gpu and --driver."
@@ -50,5 +50,9 @@ def read_state(prefix: Path) -> State:
 
 def write_state(prefix: Path, state: State) -> None:
     assert state.target
-    stored = {**vars(state), "target": target_json(state.target), "allow_cpu": sorted(state.allow_cpu)}
+    stored = {
+        **vars(state),
+        "target": target_json(state.target),
+        "allow_cpu": sorted(state.allow_cpu),
+    }
     write_atomic(prefix / _PATH, json.dumps({"format": FORMAT, **stored}, indent=2) + "\n")

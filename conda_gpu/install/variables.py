@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import shutil
 from pathlib import Path
 
@@ -33,16 +32,24 @@ def needs_libdevice(plan: Plan) -> bool:
 
 def prefix_variables(plan: Plan, prefix: str) -> dict[str, str]:
     """Those that name the prefix, and so cannot stand in an environment file."""
-    folder = f"{prefix}/Library" if plan.target.windows else prefix
-    folder = f'"{folder}"' if " " in folder else folder
-    return {"XLA_FLAGS": f"--xla_gpu_cuda_data_dir={folder}"} if needs_libdevice(plan) else {}
+    return (
+        xla_variables(f"{prefix}/Library" if plan.target.windows else prefix)
+        if needs_libdevice(plan)
+        else {}
+    )
+
+
+def xla_variables(folder: str) -> dict[str, str]:
+    return {"XLA_FLAGS": "--xla_gpu_cuda_data_dir=" + (f'"{folder}"' if " " in folder else folder)}
 
 
 def place_libdevice(prefix: Path) -> None:
     """cudatoolkit has it in lib, and XLA wants it in nvvm/libdevice."""
-    for source in (*prefix.glob("lib/libdevice.10.bc"), *prefix.glob("Library/bin/libdevice.10.bc")):
+    for source in (
+        *prefix.glob("lib/libdevice.10.bc"),
+        *prefix.glob("Library/bin/libdevice.10.bc"),
+    ):
         folder = source.parent.parent / "nvvm/libdevice"
         folder.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(shutil.SameFileError):
-            if not (folder / source.name).exists():
-                shutil.copyfile(source, folder / source.name)
+        if not (folder / source.name).exists():
+            shutil.copyfile(source, folder / source.name)

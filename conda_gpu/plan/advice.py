@@ -26,7 +26,11 @@ def advised(cause: Finding, request: Request, target: Target, index: Index) -> R
     if len(target.kinds) > 1 and (groups := _groups(request, target, index)):
         return Refusal(groups, cause) if groups.severity == "error" else Refusal(cause, groups)
     changes = nearest(request, target, index) or []
-    ways = [cause.fix, _other_driver(request, target, index), f"It works with {listed(changes)}." * bool(changes)]
+    ways = [
+        cause.fix,
+        _other_driver(request, target, index),
+        f"It works with {listed(changes)}." * bool(changes),
+    ]
     found = [way for way in ways if way] or [_last_ways(cause, request, target, index)]
     return Mendable(replace(cause, fix=" Or: ".join(filter(None, found))), changes)
 
@@ -38,17 +42,25 @@ def _other_driver(request: Request, target: Target, index: Index) -> str:
     def upgraded(machine: Machine, row: cuda.Toolkit) -> Machine:
         last = min(cuda.last_branch(gpu.capability) or row.branch for gpu in machine.gpus)
         row = min(row, cuda.driver_row(str(last)))
-        return machine if row.cuda <= machine.cuda else replace(machine, driver=str(row.branch), cuda=row.cuda)
+        return (
+            machine
+            if row.cuda <= machine.cuda
+            else replace(machine, driver=str(row.branch), cuda=row.cuda)
+        )
 
     def works(row: cuda.Toolkit) -> bool:
         machines = tuple(upgraded(machine, row) for machine in target.kinds)
-        return machines != target.kinds and bool(solves(request, replace(target, machines=machines), index))
+        return machines != target.kinds and bool(
+            solves(request, replace(target, machines=machines), index)
+        )
 
     rows = [row for row in cuda.TOOLKITS if row.cuda > target.oldest.cuda]
     if not rows or not works(rows[-1]):
         return ""
     first = rows[bisect_left(rows[:-1], True, key=works)]
-    last = min((cuda.last_branch(gpu.capability) or 0 for gpu in target.gpus), key=lambda b: b or 9999)
+    last = min(
+        (cuda.last_branch(gpu.capability) or 0 for gpu in target.gpus), key=lambda b: b or 9999
+    )
     upper = " or later" if not last else "" if last == first.branch else f" or later, up to {last}"
     return f"Upgrade the driver to {first.branch}{upper}."
 
@@ -57,8 +69,12 @@ def _last_ways(cause: Finding, request: Request, target: Target, index: Index) -
     family = family_of(cause.package)
     name = family.name if family else cause.package
     gpu_specs = [spec for spec in request.specs if family_of(spec.name)]
-    if len(gpu_specs) > 1 and all(solves(replace(request, specs=(spec,)), target, index) for spec in gpu_specs):
-        return f"{listed(map(spec_text, gpu_specs))} each work alone: give them separate environments."
+    if len(gpu_specs) > 1 and all(
+        solves(replace(request, specs=(spec,)), target, index) for spec in gpu_specs
+    ):
+        return (
+            f"{listed(map(spec_text, gpu_specs))} each work alone: give them separate environments."
+        )
     if target.cpu:
         return f"Leave out {name}, or state a GPU with --gpu." if name else ""
     ways = []
@@ -69,7 +85,11 @@ def _last_ways(cause: Finding, request: Request, target: Target, index: Index) -
         ways.append(f"add `-c {family.channel}`, which publishes GPU builds of it")
     for exempt in dict.fromkeys([name, *BY_NAME] if cause.code == "cpu-build" else [name]):
         relevant = exempt == name or exempt in cause.message
-        if exempt and relevant and solves(replace(request, allow_cpu=request.allow_cpu | {exempt}), target, index):
+        if (
+            exempt
+            and relevant
+            and solves(replace(request, allow_cpu=request.allow_cpu | {exempt}), target, index)
+        ):
             ways.append(f"accept its CPU build with `--allow-cpu {exempt}`")
             break
     if family and not request.build_tools and cause.code.startswith(("gpu-too", "cpu-build")):
@@ -103,8 +123,16 @@ def _groups(request: Request, target: Target, index: Index) -> Finding | None:
     if not groups:
         return None
     parts = [f"({number}) {names(group)}" for number, group in enumerate(groups, 1)]
-    fix = f"Make {len(groups)} environments: {'; '.join(parts)}." if len(groups) > 1 else f"One environment serves the others: {names(groups[0])}."
+    fix = (
+        f"Make {len(groups)} environments: {'; '.join(parts)}."
+        if len(groups) > 1
+        else f"One environment serves the others: {names(groups[0])}."
+    )
     if hopeless:
-        return Finding("fleet-conflict", f"Nothing works on {names(hopeless)}, even alone.", fix, "warning")
-    pair = listed(f"{group[0].name} ({group[0]})" if group[0].name else group[0] for group in groups)
+        return Finding(
+            "fleet-conflict", f"Nothing works on {names(hopeless)}, even alone.", fix, "warning"
+        )
+    pair = listed(
+        f"{group[0].name} ({group[0]})" if group[0].name else group[0] for group in groups
+    )
     return Finding("fleet-conflict", f"No one environment runs on {pair}.", fix)

@@ -36,7 +36,9 @@ class Candidates:
         self._spec_masks: dict[str, int] = {}
         self._matches: dict[str, list[Build]] = {}
         self.virtual = {build.name: build for build in virtual}
-        self.installed = {record.name: self.index.adopt(record) for record in judge.request.installed}
+        self.installed = {
+            record.name: self.index.adopt(record) for record in judge.request.installed
+        }
         pins = (build for name in TOOLKIT_PINS for build in self.builds(name))
         offered = {toolkit for build in pins if (toolkit := builds.own_toolkit(build))}
         self.toolkits = sorted(offered | {row.cuda for row in TOOLKITS})

@@ -28,7 +28,10 @@ def why_no_environment(candidates: Candidates, names: list[str]) -> Finding | No
     for name in ordered:
         mask = candidates.spec_mask(name)
         if not mask & toolkits:
-            mine, theirs = (cuda.span(candidates.members(each)) for each in (mask & candidates.allowed, toolkits))
+            mine, theirs = (
+                cuda.span(candidates.members(each))
+                for each in (mask & candidates.allowed, toolkits)
+            )
             message = (
                 f"{_asked(candidates, name)} works here with CUDA {mine}, but "
                 f"{listed(narrowing)} with CUDA {theirs}"
@@ -47,13 +50,17 @@ def why_not(candidates: Candidates, name: str, toolkits: int) -> Finding:
     judge = candidates.judge
     builds = [build for build in candidates.builds(name) if not judge.limit_fault(build)]
     if not builds:
-        versions = dict.fromkeys(b.version for b in sorted(candidates.builds(name), key=lambda b: b.order))
+        versions = dict.fromkeys(
+            b.version for b in sorted(candidates.builds(name), key=lambda b: b.order)
+        )
         message = f"The channels have no {_asked(candidates, name)}"
         hint = f" Their newest versions are {listed([*versions][-4:])}." if versions else ""
         return Finding("package-not-found", f"{message}.{hint}".rstrip("."), package=name)
     found = why_none(candidates, builds, toolkits)
     if found.code == "cpu-build" and found.package == name:
-        found = replace(found, message=f"The channels have no GPU build of {_asked(candidates, name)}")
+        found = replace(
+            found, message=f"The channels have no GPU build of {_asked(candidates, name)}"
+        )
     elif len({build.version for build in builds}) > 1 and name not in TOOLKIT_PINS:
         found = replace(found, message=f"No version of {name} fits. {found.message}")
     return replace(found, package=name)
@@ -70,14 +77,24 @@ def why_none(candidates: Candidates, builds: list[Build], toolkits: int, depth: 
         return _why(candidates, nearest, toolkits, depth)
     hopeful = sorted(
         builds,
-        key=lambda b: (not judge.limit_fault(b), not judge.is_cpu_build(b), b.order, bool(candidates.mask(b))),
+        key=lambda b: (
+            not judge.limit_fault(b),
+            not judge.is_cpu_build(b),
+            b.order,
+            bool(candidates.mask(b)),
+        ),
         reverse=True,
     )
     # A gap in the channel explains less than a rule does, and a CPU build least of all.
     distinct = {(build.version, *sorted(build.depends)): build for build in hopeful}
-    reasons = [_why(candidates, each, toolkits, depth) for each in [*distinct.values()][: 1 if depth > 1 else 30]]
+    reasons = [
+        _why(candidates, each, toolkits, depth)
+        for each in [*distinct.values()][: 1 if depth > 1 else 30]
+    ]
     weak = ("conflict", "package-not-found", "cpu-build")
-    return min(reasons, key=lambda reason: weak.index(reason.code) + 1 if reason.code in weak else 0)
+    return min(
+        reasons, key=lambda reason: weak.index(reason.code) + 1 if reason.code in weak else 0
+    )
 
 
 def _why(candidates: Candidates, build: Build, toolkits: int, depth: int) -> Finding:
@@ -93,8 +110,12 @@ def _why(candidates: Candidates, build: Build, toolkits: int, depth: int) -> Fin
     for spec in build.depends:
         if spec_name(spec) not in TOOLKIT_PINS and not candidates.spec_mask(spec):
             return _through(candidates, build, spec, toolkits, depth)
-    for spec in sorted((*build.depends, *constraints), key=lambda spec: spec_name(spec) not in TOOLKIT_PINS):
-        mask = candidates.constraint_mask(spec) if spec in constraints else candidates.spec_mask(spec)
+    for spec in sorted(
+        (*build.depends, *constraints), key=lambda spec: spec_name(spec) not in TOOLKIT_PINS
+    ):
+        mask = (
+            candidates.constraint_mask(spec) if spec in constraints else candidates.spec_mask(spec)
+        )
         if not mask & toolkits:
             return _through(candidates, build, spec, toolkits, depth)
         toolkits &= mask
@@ -112,9 +133,13 @@ def _through(candidates: Candidates, build: Build, spec: str, toolkits: int, dep
     name, matches = spec_name(spec), candidates.matching(spec)
     needs = f"{label(build)} needs {_plain(spec)}"
     if name == "__glibc" and name in candidates.virtual:
-        return Finding("glibc-too-old", f"{needs}, and the target has {candidates.virtual[name].version}")
+        return Finding(
+            "glibc-too-old", f"{needs}, and the target has {candidates.virtual[name].version}"
+        )
     if name == "__cuda" and name in candidates.virtual:
-        return Finding("driver-too-old", f"{needs}, and the driver has {candidates.virtual[name].version}")
+        return Finding(
+            "driver-too-old", f"{needs}, and the driver has {candidates.virtual[name].version}"
+        )
     if name == "__cuda":
         return Finding("gpu-only", f"{label(build)} runs only on a GPU")
     if not matches or depth > _MAX_DEPTH:
@@ -129,14 +154,20 @@ def _through(candidates: Candidates, build: Build, spec: str, toolkits: int, dep
     if name in TOOLKIT_PINS:
         return replace(cause, message=f"{needs}, and {cause.message}")
     related = BY_PACKAGE.get(name, name) is BY_PACKAGE.get(build.name)
-    return cause if depth or related else replace(cause, message=f"{label(build)} needs {name}, and {cause.message}")
+    return (
+        cause
+        if depth or related
+        else replace(cause, message=f"{label(build)} needs {name}, and {cause.message}")
+    )
 
 
 def _unmet(candidates: Candidates, what: str, needs: tuple[Need, ...], toolkits: int) -> Finding:
     toolkit = max(candidates.members(toolkits))
     missing = [pair for pair in candidates.unmet(needs, toolkit) if not pair[0].feature]
     need, spec = missing[0]
-    message = f"{what} also needs {_plain(spec)}, and the channels have none that fits CUDA {toolkit}"
+    message = (
+        f"{what} also needs {_plain(spec)}, and the channels have none that fits CUDA {toolkit}"
+    )
     return Finding("compiler-missing", message, need.hint)
 
 
@@ -159,4 +190,6 @@ def _asked(candidates: Candidates, name: str) -> str:
 def _plain(spec: str) -> str:
     """A dependency without the noise of generated bounds."""
     name, _, rest = spec.partition(" ")
-    return f"{name.removeprefix('__')} {rest.replace('.0a0', '').replace('.a0', '').replace('a0', '')}".strip()
+    return (
+        f"{name.removeprefix('__')} {rest.replace('.0a0', '').replace('.a0', '').replace('a0', '')}"
+    ).strip()

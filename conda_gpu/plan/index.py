@@ -20,6 +20,7 @@ from conda.models.channel import Channel
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 from conda.models.version import VersionOrder
+from rattler.exceptions import InvalidMatchSpecError
 
 from ..errors import BadInput
 from ..rules.builds import spec_name
@@ -65,6 +66,12 @@ class Build:
     def channel(self) -> str:
         return self.source.name if self.source else ""
 
+    @property
+    def released(self) -> float:
+        """In seconds. Channels give it in seconds or in milliseconds."""
+        stamp = float(self.raw.get("timestamp") or 0)
+        return stamp / 1000 if stamp > 1e11 else stamp
+
     @cached_property
     def order(self) -> Any:
         return VersionOrder(self.version)
@@ -102,7 +109,9 @@ class Source:
             return
         public = self.channel.base_url
         try:
-            self._sparse = rattler.SparseRepoData(rattler.Channel(public), self.channel.subdir, path)
+            self._sparse = rattler.SparseRepoData(
+                rattler.Channel(public), self.channel.subdir, path
+            )
         except OSError as error:
             message = f"The index of channel {self.name} is damaged: {error}."
             fix = "Run `conda clean --index-cache` and try again."
@@ -111,7 +120,10 @@ class Source:
     def _open_package_cache(self) -> None:
         """Offline and without an index, conda makes do with what it has downloaded."""
         for record in PackageCacheData.get_all_extracted_entries():
-            if (record.channel.base_url, record.subdir) == (self.channel.base_url, self.channel.subdir):
+            if (record.channel.base_url, record.subdir) == (
+                self.channel.base_url,
+                self.channel.subdir,
+            ):
                 self._records[record.name][record.fn] = json.loads(record.json())
 
     def add_shards(self, shards: Any) -> None:
@@ -131,14 +143,16 @@ class Source:
         builds = [Build(name, self, record) for record in found]
         if builds:  # a channel may keep its packages away from its index
             folder = builds[0].raw["url"].rpartition("/")[0]
-            if folder != self.channel.url(with_credentials=False) and not folder.startswith("file:"):
+            if folder != self.channel.url(with_credentials=False) and not folder.startswith(
+                "file:"
+            ):
                 self.base_url = f"{folder}/"
         return builds
 
     def names(self) -> Iterable[str]:
         if self._sparse is not None:
             return list(self._sparse.package_names())
-        return self._shards.package_names if self._shards is not None else self._records  # type: ignore[no-any-return]
+        return self._shards.package_names if self._shards is not None else self._records
 
 
 class Index:
@@ -148,7 +162,9 @@ class Index:
         ranked = context.channel_priority != ChannelPriority.DISABLED
         sources: dict[str, Source] = {}
         for channel in self.channels:
-            bare = channel if not channel.platform else Channel(**{**channel.dump(), "platform": None})
+            bare = (
+                channel if not channel.platform else Channel(**{**channel.dump(), "platform": None})
+            )
             for url in bare.urls(with_credentials=True, subdirs=(platform, "noarch")):
                 source = Source(url, names.index(channel.canonical_name) if ranked else 0)
                 sources.setdefault(source.channel.url(with_credentials=False), source)
@@ -190,7 +206,9 @@ class Index:
         raw = {key: record.get(key, None) for key in _INSTALLED_FIELDS}
         raw["noarch"] = record.noarch and record.noarch.value
         source = Source(f"{record.channel.base_url or 'file:///unknown'}/{record.subdir}", -1)
-        return Build(record.name, source, {key: value for key, value in raw.items() if value is not None})
+        return Build(
+            record.name, source, {key: value for key, value in raw.items() if value is not None}
+        )
 
 
 _INSTALLED_FIELDS = (
@@ -209,7 +227,7 @@ def select(builds: list[Build], spec: str) -> list[Build]:
 def _matcher(spec: str) -> Any:
     try:
         return rattler.MatchSpec(spec) if spec != spec_name(spec) else None
-    except rattler.exceptions.InvalidMatchSpecError:
+    except InvalidMatchSpecError:
         return None
 
 
@@ -219,11 +237,25 @@ def _reaching(*names: str) -> Iterator[None]:
         yield
     except (CondaError, OSError) as error:
         details = getattr(error, "_kwargs", None) or {}
-        url = details.get("url") or details.get("channel_url") or getattr(getattr(error, "request", None), "url", "")
-        name = Channel(url).canonical_name if url and len(set(names)) > 1 else " or ".join(dict.fromkeys(names))
+        url = (
+            details.get("url")
+            or details.get("channel_url")
+            or getattr(getattr(error, "request", None), "url", "")
+        )
+        name = (
+            Channel(url).canonical_name
+            if url and len(set(names)) > 1
+            else " or ".join(dict.fromkeys(names))
+        )
         status = str(details.get("status_code", ""))
         first_line = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        reason = "the connection failed" if status == "000" else f"HTTP {status}" if status else first_line
+        reason = (
+            "the connection failed"
+            if status == "000"
+            else f"HTTP {status}"
+            if status
+            else first_line
+        )
         raise BadInput(
             f"Channel {name} cannot be reached: {reason.rstrip('.')}.",
             "Check its name, your network and proxy settings, and its credentials.",

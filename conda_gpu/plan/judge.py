@@ -25,7 +25,9 @@ class Judge:
     def __init__(self, request: Request, wanted: Wanted, target: Target, index: Index) -> None:
         self.request, self.target, self.index = request, target, index
         # An export lists everything with its build string, which says nothing about intent.
-        exported = {spec.name for spec in (*wanted.specs, *request.history) if spec.get_exact_value("build")}
+        exported = {
+            spec.name for spec in (*wanted.specs, *request.history) if spec.get_exact_value("build")
+        }
         self.named = set(wanted.names) - exported
         self.exempt = exempt_names(request.allow_cpu | request.tolerated)
         self.limits: dict[str, list[MatchSpec]] = defaultdict(list)
@@ -40,7 +42,10 @@ class Judge:
             for framework in BY_NAME.values()
             if not target.cpu
             and not (framework.builds == "jit" and framework.name in self.exempt)
-            and (not framework.on_request or (asked & {*framework.packages} and framework.name not in extended))
+            and (
+                not framework.on_request
+                or (asked & {*framework.packages} and framework.name not in extended)
+            )
         }
         self._several_gpus = any(len(machine.gpus) > 1 for machine in target.kinds)
         self._gpu_builds: dict[str, list[Build]] = {}
@@ -55,7 +60,9 @@ class Judge:
     def gpu_builds(self, name: str) -> list[Build]:
         """The GPU builds of a package that the user named, and that is no known framework."""
         if name not in self._gpu_builds:
-            other = name in self.named and name not in BY_PACKAGE and not name.startswith(_CUDA_PARTS)
+            other = (
+                name in self.named and name not in BY_PACKAGE and not name.startswith(_CUDA_PARTS)
+            )
             found = self.index.builds(name) if other else []
             self._gpu_builds[name] = [build for build in found if builds.uses_cuda(build)]
         return self._gpu_builds[name]
@@ -72,7 +79,9 @@ class Judge:
         return ruled and builds.uses_cuda(build) and builds.holds_kernels(build)
 
     def code(self, build: Build) -> frozenset[Code] | None:
-        if measured := self.request.measured.get(build.raw.get("sha256") or build.raw.get("md5", "")):
+        if measured := self.request.measured.get(
+            build.raw.get("sha256") or build.raw.get("md5", "")
+        ):
             return parse_codes(measured)
         return builds.listed_code(build, build.channel, self.target.platform)
 
@@ -101,7 +110,9 @@ class Judge:
         framework, what = BY_PACKAGE.get(build.name), builds.label(build)
         strict = build.name not in self.exempt
         if framework and framework.name in self.active and (strict or self.framework(build)):
-            limit = verdicts.framework_fault(framework, build.name, build.version, None, self.target)
+            limit = verdicts.framework_fault(
+                framework, build.name, build.version, None, self.target
+            )
             if limit:
                 return limit
         if strict and self.is_cpu_build(build):

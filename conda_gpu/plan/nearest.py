@@ -17,7 +17,9 @@ from .index import Index
 from .model import Request, spec_text, write_spec
 from .request import exempt_names, family_of
 
-_CUDA_PART = re.compile(r"cuda($|-|toolkit)|cudnn|pytorch-(cuda|mutex)|lib(cu(?!rl|ps|df|ml|graph)|nv|npp|magma)|nccl|magma|(torch)?triton$")
+_CUDA_PART = re.compile(
+    r"cuda($|-|toolkit)|cudnn|pytorch-(cuda|mutex)|lib(cu(?!rl|ps|df|ml|graph)|nv|npp|magma)|nccl|magma|(torch)?triton$"
+)
 _PYTHON = ("python", "python_abi")
 #: How many loosened specs are tried again, one by one, as the user wrote them.
 _MAX_RESTORED = 12
@@ -97,7 +99,12 @@ def _floor(spec: MatchSpec) -> str | None:
 def _forms(loose: list[MatchSpec], upward: bool) -> dict[MatchSpec, MatchSpec | None]:
     # A spec with a full build string comes from an export, where libraries are there by accident.
     return {
-        spec: _loose_form(spec, upward, bool(spec.get_exact_value("build")) and (spec.name.startswith(("lib", "_")) or is_cuda_part(spec.name)))
+        spec: _loose_form(
+            spec,
+            upward,
+            bool(spec.get_exact_value("build"))
+            and (spec.name.startswith(("lib", "_")) or is_cuda_part(spec.name)),
+        )
         for spec in loose
     }
 
@@ -107,20 +114,37 @@ def _loosened(
 ) -> Outcome | None:
     forms = _forms(loose, upward)
     specs = tuple(new for spec in request.specs if (new := forms.get(spec, spec)))
-    near = {spec.name for spec in loose if upward and _floor(spec) and (family_of(spec.name) or spec.name == "python")}
+    near = {
+        spec.name
+        for spec in loose
+        if upward and _floor(spec) and (family_of(spec.name) or spec.name == "python")
+    }
     oldest = frozenset(new.name for old, new in forms.items() if new and old.name in near)
     try:
-        return attempt(replace(request, specs=specs, oldest=oldest | _meant(oldest)), target, index) if specs else None
+        return (
+            attempt(replace(request, specs=specs, oldest=oldest | _meant(oldest)), target, index)
+            if specs
+            else None
+        )
     except GpuError:
         return None
 
 
 def _meant(names: frozenset[str]) -> set[str]:
-    return {meant for name in names if (family := family_of(name)) and (meant := family.aliases.get(name))}
+    return {
+        meant
+        for name in names
+        if (family := family_of(name)) and (meant := family.aliases.get(name))
+    }
 
 
 def _changes(
-    request: Request, loose: list[MatchSpec], upward: bool, outcome: Outcome, target: Target, index: Index
+    request: Request,
+    loose: list[MatchSpec],
+    upward: bool,
+    outcome: Outcome,
+    target: Target,
+    index: Index,
 ) -> list[Change]:
     broken = _broken(loose, outcome)
     if 1 < len(broken) <= _MAX_RESTORED:
@@ -134,7 +158,9 @@ def _changes(
 
 def _broken(specs: list[MatchSpec], outcome: Outcome) -> list[MatchSpec]:
     builds = outcome.solution.builds
-    return [spec for spec in specs if spec.name not in builds or not builds[spec.name].satisfies(spec)]
+    return [
+        spec for spec in specs if spec.name not in builds or not builds[spec.name].satisfies(spec)
+    ]
 
 
 def _replacement(old: MatchSpec, loose: MatchSpec | None, outcome: Outcome) -> MatchSpec | None:

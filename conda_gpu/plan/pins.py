@@ -23,7 +23,9 @@ def pins_for(candidates: Candidates, solution: Solution) -> list[str]:
     judge, toolkit = candidates.judge, solution.toolkit
     pins = []
     if toolkit and not candidates.target.cpu:
-        present = [name for name in TOOLKIT_PINS if name in solution.builds and name not in candidates.free]
+        present = [
+            name for name in TOOLKIT_PINS if name in solution.builds and name not in candidates.free
+        ]
         pins += [f"{name}={toolkit}" for name in present]
     for build in sorted(solution.builds.values(), key=lambda build: build.name not in judge.named):
         if judge.rules(build.name) and (pin := _pin(candidates, build, toolkit)):
@@ -33,7 +35,9 @@ def pins_for(candidates: Candidates, solution: Solution) -> list[str]:
             declared = {spec_name(spec) for spec in build.depends}
             specs = candidates.met(judge.needs(build), toolkit)
             declared.update(TOOLKIT_PINS)
-            pins += [_tidy(spec) for spec in specs if spec_name(spec) not in declared or " " in spec]
+            pins += [
+                _tidy(spec) for spec in specs if spec_name(spec) not in declared or " " in spec
+            ]
         pins += map(_tidy, candidates.met(candidates.tool_needs, toolkit))
     return list(dict.fromkeys(pins))
 
@@ -45,7 +49,10 @@ def is_redundant(pin: str, specs: list[MatchSpec], candidates: Candidates) -> bo
         return False
     wanted = MatchSpec(pin)
     # Today's index may happen to hold only builds that the pin allows.
-    if any(wanted.get(field) and not any(spec.get(field) for spec in own) for field in ("version", "build")):
+    if any(
+        wanted.get(field) and not any(spec.get(field) for spec in own)
+        for field in ("version", "build")
+    ):
         return False
     allowed = (b for b in candidates.builds(wanted.name) if all(map(b.satisfies, own)))
     return all(build.satisfies(wanted) for build in allowed)
@@ -61,14 +68,22 @@ def _pin(candidates: Candidates, chosen: Build, toolkit: Version | None) -> str 
         return None
     framework = BY_PACKAGE.get(chosen.name)
     holder = not framework or chosen.name in framework.kernels or chosen.name in judge.named
-    pattern = builds.build_pattern(chosen) if holder and chosen.name not in (*CUDNN, "nccl") else None
-    bad = [b for b in _rivals(candidates, chosen, toolkit) if not pattern or fnmatchcase(b.build, pattern)]
+    pattern = (
+        builds.build_pattern(chosen) if holder and chosen.name not in (*CUDNN, "nccl") else None
+    )
+    bad = [
+        b
+        for b in _rivals(candidates, chosen, toolkit)
+        if not pattern or fnmatchcase(b.build, pattern)
+    ]
     if not holder:
         bad = [build for build in bad if not judge.is_cpu_build(build)]
     if any(build.order == chosen.order for build in bad):
         pattern = _narrower(chosen, [build for build in bad if build.order == chosen.order])
         bad = [build for build in bad if fnmatchcase(build.build, pattern)]
-    above = [build.version for build in bad if build.order > chosen.order] + _listed_above(candidates, chosen)
+    above = [build.version for build in bad if build.order > chosen.order] + _listed_above(
+        candidates, chosen
+    )
     below = [build.order for build in bad if build.order < chosen.order]
     bounds = []
     if below:
@@ -87,7 +102,9 @@ def _rivals(candidates: Candidates, chosen: Build, toolkit: Version | None) -> l
         fault = judge.fault(build) or (toolkit and judge.toolkit_fault(build, toolkit))
         if not fault or (tolerated and fault.severity == "warning") or judge.limit_fault(build):
             continue
-        specs = [spec for spec in (*build.depends, *build.constrains) if spec_name(spec) in TOOLKIT_PINS]
+        specs = [
+            spec for spec in (*build.depends, *build.constrains) if spec_name(spec) in TOOLKIT_PINS
+        ]
         if not toolkit or candidates.free or all(_admits(spec, toolkit) for spec in specs):
             found.append(build)
     return found
@@ -106,7 +123,8 @@ def _narrower(chosen: Build, twins: list[Build]) -> str:
     telling = (
         pattern
         for pattern in patterns
-        if fnmatchcase(chosen.build, pattern) and not any(fnmatchcase(b.build, pattern) for b in twins)
+        if fnmatchcase(chosen.build, pattern)
+        and not any(fnmatchcase(b.build, pattern) for b in twins)
     )
     return next(telling, chosen.build)
 

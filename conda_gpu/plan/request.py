@@ -38,7 +38,10 @@ class Wanted:
 
 def index_roots(request: Request) -> set[str]:
     """The names that a plan is likely to read, so that a sharded index fetches them in one go."""
-    names = {each.name for each in (*request.specs, *request.implied, *request.defaults, *request.installed)}
+    names = {
+        each.name
+        for each in (*request.specs, *request.implied, *request.defaults, *request.installed)
+    }
     names |= {ALIASES[name] for name in names & ALIASES.keys()}
     for framework in [BY_PACKAGE[name] for name in names & BY_PACKAGE.keys()]:
         names.update(framework.backends[:1])
@@ -48,7 +51,9 @@ def index_roots(request: Request) -> set[str]:
 
 def read_request(request: Request, target: Target, index: Index) -> Wanted:
     named = {spec.name for spec in request.specs}
-    wanted = Wanted(implied=[*request.implied, *(spec for spec in request.defaults if spec.name not in named)])
+    wanted = Wanted(
+        implied=[*request.implied, *(spec for spec in request.defaults if spec.name not in named)]
+    )
     for spec in request.specs:
         _refuse_cpu_name(spec, request, target)
         meant = _meant(spec, index, target)
@@ -61,7 +66,11 @@ def read_request(request: Request, target: Target, index: Index) -> Wanted:
         raise _not_found(missing, index, target)
     present = {BY_PACKAGE[name].name for name in {*wanted.names, *installed} & BY_PACKAGE.keys()}
     for framework in map(BY_PACKAGE.get, wanted.names):
-        if not framework or not framework.backends or {*framework.backends} & (present | request.from_pip):
+        if (
+            not framework
+            or not framework.backends
+            or {*framework.backends} & (present | request.from_pip)
+        ):
             continue
         backend = framework.backends[0]
         if target.cpu and BY_NAME[backend].builds == "gpu":
@@ -118,14 +127,19 @@ def _renamed(spec: MatchSpec, name: str) -> MatchSpec:
 
 def _not_found(names: list[str], index: Index, target: Target) -> Exception:
     channels = listed(source.name for source in index.sources)
-    message = f"{listed(names)} {'is' if len(names) == 1 else 'are'} not in {channels} for {target.platform}."
+    message = (
+        f"{listed(names)} {'is' if len(names) == 1 else 'are'} not in {channels} for "
+        f"{target.platform}."
+    )
     family = family_of(names[0])
     if context.offline:
         message += " Offline, only what conda has cached is known."
     if family and family.linux_only and target.windows and not target.cpu:
         return Refusal(Finding("unsupported-platform", message, WSL_FIX, package=names[0]))
     known = index.names()
-    wheels = [each.name for each in BY_NAME.values() if names[0] in each.wheels and each.name in known]
+    wheels = [
+        each.name for each in BY_NAME.values() if names[0] in each.wheels and each.name in known
+    ]
     close = wheels or difflib.get_close_matches(names[0], known, n=3, cutoff=0.8)
     fix = f"Did you mean {listed(close, 'or')}?" if close else "Check the name and the channels."
     if family and not context.offline:

@@ -12,6 +12,8 @@ from .candidates import Candidates
 from .index import Build
 from .solver import Solution, Unsolvable, solve
 
+_MAX_RIVALS = 4
+
 
 class Search:
     def __init__(self, candidates: Candidates, names: Sequence[str], toolkits: int) -> None:
@@ -31,7 +33,43 @@ class Search:
         self.toolkits = self._common(self.toolkits, self.only)
         if not self.toolkits:
             raise Unsolvable
-        leading = self._leading()
+        leading, start = self._leading(), dict(self.only)
+        newest = {
+            name: self._top(self._open(name, self.toolkits, start))
+            for name in leading[:_MAX_RIVALS]
+        }
+        found = [self._in_order(leading)]
+        # Where one package's newest version costs another its own, each gets to go first, so that
+        # the order of the specs cannot trade years of one package for a week of another.
+        for name in [
+            each for each in list(newest)[1:] if found[0].builds[each] not in newest[each]
+        ]:
+            self.only = dict(start)
+            found.append(self._in_order([name, *(each for each in leading if each != name)]))
+        return min(found, key=lambda solution: self._loss(solution, newest))
+
+    def _loss(self, solution: Solution, newest: dict[str, set[Build]]) -> tuple[float, int]:
+        """How far the worst-off package is behind its best: in time, then in releases."""
+        gaps = [(0.0, 0)]
+        for name, top in newest.items():
+            builds, chosen, best = (
+                self.candidates.builds(name),
+                solution.builds[name],
+                next(iter(top)),
+            )
+            first, last = (
+                min(b.released for b in builds if b.version == each.version)
+                for each in (chosen, best)
+            )
+            between = {
+                b.version
+                for b in builds
+                if min(chosen.order, best.order) < b.order <= max(chosen.order, best.order)
+            }
+            gaps.append((abs(last - first), len(between)))
+        return max(gaps)
+
+    def _in_order(self, leading: list[str]) -> Solution:
         solution = self._guess(leading) or self._solve(self.toolkits, self.only)
         for name in leading:
             solution = self._improve(name, solution)
@@ -95,7 +133,9 @@ class Search:
             not candidates.judge.fault(build),
             installed is not None and installed.version == build.version,
             -build.source.priority if build.source else 0,
-            -sum(other.order < build.order for other in candidates.builds(build.name)) if oldest else build.order,
+            -sum(other.order < build.order for other in candidates.builds(build.name))
+            if oldest
+            else build.order,
         )
 
     def _top(self, builds: list[Build]) -> set[Build]:

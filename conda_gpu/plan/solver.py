@@ -65,7 +65,10 @@ def simulating(target: Target) -> Iterator[list[Build]]:
     try:
         with context._override("_subdir", target.platform):
             records = context.plugin_manager.get_virtual_package_records()
-            yield [Build(each.name, None, {"version": each.version, "build": each.build}) for each in records]
+            yield [
+                Build(each.name, None, {"version": each.version, "build": each.build})
+                for each in records
+            ]
     finally:
         for name in {*wanted, *unless_set}:
             del os.environ[f"CONDA_OVERRIDE_{name}"]
@@ -118,7 +121,11 @@ class _Shard:
 
 class _Problem:
     def __init__(
-        self, candidates: Candidates, names: Sequence[str], toolkits: int, only: Mapping[str, set[Build]]
+        self,
+        candidates: Candidates,
+        names: Sequence[str],
+        toolkits: int,
+        only: Mapping[str, set[Build]],
     ) -> None:
         self.candidates, self.toolkits, self.names = candidates, toolkits, list(names)
         self.made_up: list[dict[str, Any]] = []
@@ -130,7 +137,9 @@ class _Problem:
             pinned = not candidates.free and candidates.spec_mask(pin) & candidates.bits([toolkit])
             self._make_up(_TOOLKIT, toolkit, [pin] if pinned else [])
             roots += [pin, *candidates.met(candidates.tool_needs, toolkit)]
-        self.builds = candidates.reachable(roots, toolkits, candidates.forced(names, toolkits, only))
+        self.builds = candidates.reachable(
+            roots, toolkits, candidates.forced(names, toolkits, only)
+        )
         self.kept = {
             build.name: self._record(build)
             for build in self.builds
@@ -153,14 +162,18 @@ class _Problem:
     def _needs_name(self, needs: tuple[Need, ...]) -> str:
         if needs not in self.needs:
             name = self.needs[needs] = f"{_MADE_UP}needs-{len(self.needs)}"
-            for toolkit in self.candidates.members(self.candidates.needs_mask(needs, self.toolkits)):
+            for toolkit in self.candidates.members(
+                self.candidates.needs_mask(needs, self.toolkits)
+            ):
                 specs = self.candidates.met(needs, toolkit)
                 self._make_up(name, toolkit, [f"{_TOOLKIT} =={toolkit}", *specs])
         return self.needs[needs]
 
     def _record(self, build: Build) -> dict[str, Any]:
         candidates, extra = self.candidates, []
-        if candidates.own_toolkit(build) or (candidates.judge.framework(build) and candidates.mask(build) != candidates.every):
+        if candidates.own_toolkit(build) or (
+            candidates.judge.framework(build) and candidates.mask(build) != candidates.every
+        ):
             members = candidates.members(candidates.mask(build) & self.toolkits)
             extra.append(f"{_TOOLKIT} {'|'.join(f'=={each}' for each in members)}")
         if needs := candidates.judge.needs(build):
@@ -174,11 +187,18 @@ class _Problem:
         meta = prefix / "conda-meta"
         meta.mkdir()
         for name, record in self.kept.items():
-            (meta / f"{name}-{record['version']}-{record['build']}.json").write_text(json.dumps(record))
+            (meta / f"{name}-{record['version']}-{record['build']}.json").write_text(
+                json.dumps(record)
+            )
         asked = [spec.name for spec in self.candidates.judge.request.history]
         (meta / "history").write_text(f"==> 2000-01-01 00:00:00 <==\n# update specs: {asked}\n")
         # The solver takes an installed record's dependencies as met, so it is told to meet ours.
-        ours = {spec for record in self.kept.values() for spec in record.get("depends", ()) if spec.startswith(_MADE_UP)}
+        ours = {
+            spec
+            for record in self.kept.values()
+            for spec in record.get("depends", ())
+            if spec.startswith(_MADE_UP)
+        }
         names = [name for name in (*self.names, *asked) if name not in self.kept]
         return list(MatchSpec.merge(map(MatchSpec, (*names, *sorted(ours)))))
 

@@ -85,7 +85,9 @@ def misfit_code(codes: Iterable[Code], gpu: Version) -> str:
     return "gpu-too-old" if all(gpu < code.arch for code in codes) else "gpu-too-new"
 
 
-def describe(codes: Iterable[Code]) -> str:
-    """For a message: "7.5, 8.0, 9.0a"."""
+def describe(codes: Iterable[Code], gpu: Version) -> str:
+    """For a message: "7.5 to 9.0", or "7.5, 9.0a" where the GPU falls into a gap."""
     arches = sorted({(code.arch, code.suffix) for code in codes})
+    if len(arches) > 2 and not arches[0][0] <= gpu <= arches[-1][0]:
+        return f"{arches[0][0]} to {arches[-1][0]}"
     return ", ".join(f"{arch}{suffix}" for arch, suffix in arches)

@@ -44,7 +44,7 @@ def code_fault(
     for gpu, machine in target.pairs:
         best = fit(codes, gpu.capability, cuda.ptx_for_cuda(machine.cuda), built)
         if best is Fit.NONE:
-            message = f"{what} has no code for {gpu}, only for {describe(codes)}"
+            message = f"{what} has no code for {gpu}, only for {describe(codes, gpu.capability)}"
             return Finding(misfit_code(codes, gpu.capability), message)
         if best is Fit.PTX_TOO_NEW:
             newest = max(code.isa for code in codes if code.ptx and code.isa)

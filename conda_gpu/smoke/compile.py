@@ -37,23 +37,44 @@ def compile_check(prefix: Path, target: Target) -> Check:
     if not nvcc or not Path(nvcc).resolve().is_relative_to(prefix.resolve()):
         return _failed(Finding("compiler-missing", "The environment has no nvcc of its own.", _FIX))
     capabilities = sorted({gpu.capability for gpu in target.gpus})
-    codes = [f"-gencode=arch=compute_{each.major}{each.minor},code=sm_{each.major}{each.minor}" for each in capabilities]
+    codes = [
+        f"-gencode=arch=compute_{each.major}{each.minor},code=sm_{each.major}{each.minor}"
+        for each in capabilities
+    ]
     flags = [] if sys.platform == "win32" else ["-Xcompiler", "-fPIC"]
     with tempfile.TemporaryDirectory(prefix="conda-gpu-") as scratch:
         Path(scratch, "kernel.cu").write_text(_SOURCE)
-        command = Command([nvcc, "-shared", *flags, *codes, "kernel.cu", "-o", "kernel.lib"], environ, Path(scratch))
+        command = Command(
+            [nvcc, "-shared", *flags, *codes, "kernel.cu", "-o", "kernel.lib"],
+            environ,
+            Path(scratch),
+        )
         outcome = run(command, settings.probe_timeout())
         log = outcome.stdout + outcome.stderr
         if outcome.status != 0:
             last = "".join(log.strip().splitlines()[-1:]) or "it gave no answer in time"
-            return _failed(*diagnose_text([log], target) or [Finding("compile-failed", f"nvcc failed: {last}", _FIX)], log=log)
+            return _failed(
+                *diagnose_text([log], target)
+                or [Finding("compile-failed", f"nvcc failed: {last}", _FIX)],
+                log=log,
+            )
         try:
             containers = gpu_code(Path(scratch, "kernel.lib"))
         except Unreadable as error:
-            return _failed(Finding("compile-failed", f"What nvcc wrote cannot be read: {error}.", _FIX))
-    if missed := [each for each in capabilities if not containers or Coverage(containers).fit(each) < Fit.NATIVE]:
-        return _failed(Finding("compile-failed", f"What nvcc wrote has no code for {listed(missed)}.", _FIX))
-    return Check("nvcc", "ok", f"compiled a kernel for {listed(capabilities)}", seconds=outcome.seconds)
+            return _failed(
+                Finding("compile-failed", f"What nvcc wrote cannot be read: {error}.", _FIX)
+            )
+    if missed := [
+        each
+        for each in capabilities
+        if not containers or Coverage(containers).fit(each) < Fit.NATIVE
+    ]:
+        return _failed(
+            Finding("compile-failed", f"What nvcc wrote has no code for {listed(missed)}.", _FIX)
+        )
+    return Check(
+        "nvcc", "ok", f"compiled a kernel for {listed(capabilities)}", seconds=outcome.seconds
+    )
 
 
 def _failed(*findings: Finding, log: str = "") -> Check:
@@ -62,16 +83,31 @@ def _failed(*findings: Finding, log: str = "") -> Check:
 
 def visual_studio_finding(cuda: Version, environ: Mapping[str, str]) -> Finding | None:
     """nvcc on Windows needs a Visual Studio that it knows, which conda cannot install."""
-    oldest, newest = next((each for span, each in VISUAL_STUDIO.items() if within(cuda, span)), ((14, 0), (16, 99)))
-    vswhere = Path(environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere.exe")
+    oldest, newest = next(
+        (each for span, each in VISUAL_STUDIO.items() if within(cuda, span)), ((14, 0), (16, 99))
+    )
+    vswhere = Path(
+        environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere.exe"
+    )
     found: list[Version] = []
     if os.access(vswhere, os.X_OK):
         needs = ["-requires", "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"]
-        answer = run(Command([str(vswhere), "-products", "*", *needs, "-format", "json", "-utf8"]), 30)
-        found = [Version.parse(each["installationVersion"]) for each in json.loads(answer.stdout or "[]")] if answer.status == 0 else []
+        answer = run(
+            Command([str(vswhere), "-products", "*", *needs, "-format", "json", "-utf8"]), 30
+        )
+        found = (
+            [
+                Version.parse(each["installationVersion"])
+                for each in json.loads(answer.stdout or "[]")
+            ]
+            if answer.status == 0
+            else []
+        )
     if any(oldest <= each <= newest for each in found):
         return None
     span = f"{oldest[0]} to {newest[0]}" + (f".{newest[1]}" if newest[1] < 99 else "")
     have = f"this machine has {listed(found)}" if found else "this machine has none"
     message = f"nvcc from CUDA {cuda} needs the C++ tools of Visual Studio {span}, and {have}."
-    return Finding("nvcc-mismatch", message, "Install those Build Tools for Visual Studio.", "warning")
+    return Finding(
+        "nvcc-mismatch", message, "Install those Build Tools for Visual Studio.", "warning"
+    )

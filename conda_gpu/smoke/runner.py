@@ -45,14 +45,20 @@ def probe_file(name: str) -> Path:
     return PROBES / f"probe_{name.removesuffix('-cuda')}.py"
 
 
-def run_probes(probes: Sequence[Probe], job: str, timeout: float, target: Target | None) -> list[Result]:
+def run_probes(
+    probes: Sequence[Probe], job: str, timeout: float, target: Target | None
+) -> list[Result]:
     """Run them all at once. `target` helps to decode their errors."""
     with tempfile.TemporaryDirectory(prefix="conda-gpu-", ignore_cleanup_errors=True) as scratch:
         folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in probes]
-        commands = [_command(probe, job, folder) for probe, folder in zip(probes, folders, strict=True)]
+        commands = [
+            _command(probe, job, folder) for probe, folder in zip(probes, folders, strict=True)
+        ]
         return [
             _result(probe, outcome, _events(folder / "events"), target)
-            for probe, folder, outcome in zip(probes, folders, run_all(commands, timeout), strict=True)
+            for probe, folder, outcome in zip(
+                probes, folders, run_all(commands, timeout), strict=True
+            )
         ]
 
 
@@ -69,14 +75,22 @@ def _events(path: Path) -> tuple[dict[str, Any], ...]:
     return tuple(json.loads(line) for line in lines if line.endswith("\n"))
 
 
-def _result(probe: Probe, outcome: Outcome, events: tuple[dict[str, Any], ...], target: Target | None) -> Result:
+def _result(
+    probe: Probe, outcome: Outcome, events: tuple[dict[str, Any], ...], target: Target | None
+) -> Result:
     log = f"{outcome.stdout}{outcome.stderr}"
     passed = [each["step"] for each in events if each["event"] in ("passed", "timed")]
     findings = [
-        replace(found, message=f"{probe.name}: {each['step']} does not work. {found.message}", severity="warning")
+        replace(
+            found,
+            message=f"{probe.name}: {each['step']} does not work. {found.message}",
+            severity="warning",
+        )
         for each in events
         if each["event"] == "lacking"
-        for found in _causes(each["trace"], each["trace"].strip().splitlines()[-1], "probe-failed", target)[:1]
+        for found in _causes(
+            each["trace"], each["trace"].strip().splitlines()[-1], "probe-failed", target
+        )[:1]
     ]
     detail = ", ".join(passed)
     if not (outcome.status == 0 and passed and events[-1]["event"] == "done"):
@@ -84,7 +98,15 @@ def _result(probe: Probe, outcome: Outcome, events: tuple[dict[str, Any], ...], 
         findings[:0] = [replace(each, message=f"{probe.name}: {each.message}") for each in causes]
     findings = [replace(each, package=probe.name) for each in findings]
     kept = log[-_KEPT_LOG:] if findings else ""
-    check = Check(probe.name, status_of(findings), detail, tuple(findings), outcome.seconds, probe.gpu, log=kept)
+    check = Check(
+        probe.name,
+        status_of(findings),
+        detail,
+        tuple(findings),
+        outcome.seconds,
+        probe.gpu,
+        log=kept,
+    )
     return Result(check, events)
 
 
@@ -96,7 +118,10 @@ def _failure(
     last = events[-1] if events else {"event": ""}
     if outcome.status is None:
         message = f"No result after {outcome.seconds:g} s."
-        fix = "Look for a hung GPU with nvidia-smi. If it was compiling PTX, raise plugins.gpu_probe_timeout."
+        fix = (
+            "Look for a hung GPU with nvidia-smi. If it was compiling PTX, raise "
+            "plugins.gpu_probe_timeout."
+        )
         return f"timed out {place}", [Finding("probe-timeout", message, fix)]
     if last["event"] == "failed":
         summary = last["error"].splitlines()[0][:300] if last["error"] else "It failed"
@@ -106,7 +131,9 @@ def _failure(
         return f"failed {place}", _causes(log, summary, last["code"] or "probe-failed", target)
     names = {-each.value: each.name for each in signal.Signals}
     how = names.get(outcome.status) or f"exit status {outcome.status}"
-    return f"crashed {place}", _causes(log, f"The process ended with {how}", "probe-crashed", target)
+    return f"crashed {place}", _causes(
+        log, f"The process ended with {how}", "probe-crashed", target
+    )
 
 
 def _causes(log: str, summary: str, code: str, target: Target | None) -> list[Finding]:

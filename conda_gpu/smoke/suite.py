@@ -25,7 +25,9 @@ def one_per_model(detection: Detection) -> list[Device]:
     return list({device.gpu: device for device in reversed(detection.usable)}.values())[::-1]
 
 
-def smoke_tests(prefix: Path, frameworks: Sequence[str], detection: Detection, platform: str) -> Iterator[Check]:
+def smoke_tests(
+    prefix: Path, frameworks: Sequence[str], detection: Detection, platform: str
+) -> Iterator[Check]:
     """Yields the checks as they finish. With no GPU, the one check is "skipped"."""
     if any(each.code == "driver-hung" for each in detection.findings):
         yield Check("driver", "failed", "no answer", detection.findings)
@@ -36,7 +38,10 @@ def smoke_tests(prefix: Path, frameworks: Sequence[str], detection: Detection, p
     choices: dict[str, dict[str, str]] = {"": {}}
     if len(devices) > 1:
         choices = {each.gpu.name: {"CUDA_VISIBLE_DEVICES": each.selector} for each in devices}
-    drivers = [Probe("driver", Path(sys.executable), {**os.environ, **pick}, gpu) for gpu, pick in choices.items()]
+    drivers = [
+        Probe("driver", Path(sys.executable), {**os.environ, **pick}, gpu)
+        for gpu, pick in choices.items()
+    ]
     timeout = min(settings.probe_timeout(), 3 * settings.driver_timeout())
     working = []
     for result in run_probes(drivers, "check", timeout, target):
@@ -47,7 +52,11 @@ def smoke_tests(prefix: Path, frameworks: Sequence[str], detection: Detection, p
     names = [name for name in frameworks if probe_file(name).exists()]
     if working and names and python:
         environ = activated(prefix)
-        probes = [Probe(name, python, {**environ, **choices[gpu]}, gpu) for gpu in working for name in names]
+        probes = [
+            Probe(name, python, {**environ, **choices[gpu]}, gpu)
+            for gpu in working
+            for name in names
+        ]
         yield from _framework_checks(probes, target)
 
 
@@ -58,10 +67,18 @@ def _driver_check(check: Check, detection: Detection) -> Check:
     known = [each for each in detection.findings if each.severity == "error"]
     if absent and detection.usable:  # NVML sees a GPU that CUDA does not
         message = f"nvidia-smi shows a GPU, but CUDA cannot use it. {check.findings[0].message}"
-        return replace(check, findings=(Finding("driver-error", message, "Run `conda gpu doctor`."),))
-    findings = tuple(known) if absent and known else (*check.findings, *(k for k in known if k.code not in NO_GPU))
+        return replace(
+            check, findings=(Finding("driver-error", message, "Run `conda gpu doctor`."),)
+        )
+    findings = (
+        tuple(known)
+        if absent and known
+        else (*check.findings, *(k for k in known if k.code not in NO_GPU))
+    )
     if absent and findings[0].code in NO_GPU:
-        return replace(check, status="skipped", detail="no GPU to run on", findings=findings[:1], log="")
+        return replace(
+            check, status="skipped", detail="no GPU to run on", findings=findings[:1], log=""
+        )
     return replace(check, findings=findings)
 
 
@@ -74,8 +91,12 @@ def _framework_checks(probes: Sequence[Probe], target: Target | None) -> Iterato
         yield result.check
 
 
-def bench_probes(prefix: Path, frameworks: Sequence[str], environ: Mapping[str, str]) -> list[Probe]:
+def bench_probes(
+    prefix: Path, frameworks: Sequence[str], environ: Mapping[str, str]
+) -> list[Probe]:
     python = python_of(prefix)
     files = {name: probe_file(name) for name in frameworks}
-    timed = [name for name, file in files.items() if file.exists() and "\ndef bench(" in file.read_text()]
+    timed = [
+        name for name, file in files.items() if file.exists() and "\ndef bench(" in file.read_text()
+    ]
     return [Probe(name, python, environ) for name in timed] if python else []

@@ -59,11 +59,19 @@ def stated_target(statement: Statement) -> Target | None:
 
 def detected_target() -> Target | None:
     detection = detect()
-    notes = tuple(each.at("warning") if each.severity == "error" else each for each in detection.findings)
-    return Target((detection.machine,), context.subdir, "detected", notes) if detection.machine else None
+    notes = tuple(
+        each.at("warning") if each.severity == "error" else each for each in detection.findings
+    )
+    return (
+        Target((detection.machine,), context.subdir, "detected", notes)
+        if detection.machine
+        else None
+    )
 
 
-def find_target(statement: Statement, remembered: Target | None = None, pinned: Target | None = None) -> Target | None:
+def find_target(
+    statement: Statement, remembered: Target | None = None, pinned: Target | None = None
+) -> Target | None:
     """Options; the environment's own target; the .condarc default; this machine; a file's comment."""
     target = stated_target(statement) or remembered
     if not target and (default := settings.default_target()):
@@ -75,7 +83,9 @@ def find_target(statement: Statement, remembered: Target | None = None, pinned: 
     return target
 
 
-def planning_target(statement: Statement, remembered: Target | None = None, pinned: Target | None = None) -> Target:
+def planning_target(
+    statement: Statement, remembered: Target | None = None, pinned: Target | None = None
+) -> Target:
     """The CPU is never a fallback."""
     target = find_target(statement, remembered, pinned)
     if target is None:
@@ -85,7 +95,9 @@ def planning_target(statement: Statement, remembered: Target | None = None, pinn
         raise error
     if not target.cpu and target.platform not in _CUDA_PLATFORMS:
         fix = "Plan for another machine with `--platform linux-64`, or use `--cpu`."
-        raise GpuError(Finding("unsupported-platform", f"There is no CUDA for {target.platform}.", fix))
+        raise GpuError(
+            Finding("unsupported-platform", f"There is no CUDA for {target.platform}.", fix)
+        )
     return _overridden(target) if target.source == "detected" else target
 
 
@@ -97,6 +109,10 @@ def _overridden(target: Target) -> Target:
         raise BadInput(f"CONDA_OVERRIDE_CUDA is {value!r}, which is not a CUDA version.")
     if (cuda := Version.parse(value)) == machine.cuda:
         return target
-    message = f"CONDA_OVERRIDE_CUDA={value} replaces the CUDA {machine.cuda} that the driver reports."
-    note = Finding("stale-override", message, "Run `unset CONDA_OVERRIDE_CUDA` unless you mean it.", "warning")
+    message = (
+        f"CONDA_OVERRIDE_CUDA={value} replaces the CUDA {machine.cuda} that the driver reports."
+    )
+    note = Finding(
+        "stale-override", message, "Run `unset CONDA_OVERRIDE_CUDA` unless you mean it.", "warning"
+    )
     return replace(target, machines=(replace(machine, cuda=cuda),), notes=(*target.notes, note))

@@ -100,14 +100,18 @@ def interpret(answer: Mapping[str, Any], environ: Mapping[str, str]) -> Detectio
             findings.append(Finding("gpu-unreadable", message, "Check `nvidia-smi`.", "warning"))
     if not devices or not (answer.get("driver") or answer["cuda"]):
         message = "The NVIDIA driver is running, but shows no usable GPU."
-        return Detection(findings=(Finding("no-gpu", message, "Run `conda gpu doctor`."), *findings))
+        return Detection(
+            findings=(Finding("no-gpu", message, "Run `conda gpu doctor`."), *findings)
+        )
     reported = Version.from_api(answer["cuda"]) if answer["cuda"] else None
     driver = answer.get("driver") or str(cuda.toolkit(Version.from_api(answer["cuda"])).branch)
     devices = _select(devices, environ.get("CUDA_VISIBLE_DEVICES"))
     usable = [device for device in devices if device.selector]
     findings += _hidden(devices, environ.get("CUDA_VISIBLE_DEVICES"))
     # CUDA numbers unlike GPUs fastest first and NVML does not, so an index may mean any of them.
-    by_index = any(part.strip().isdigit() for part in environ.get("CUDA_VISIBLE_DEVICES", "").split(","))
+    by_index = any(
+        part.strip().isdigit() for part in environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    )
     unsure = by_index and environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
     unlike = len({device.gpu for device in devices}) > 1
     gpus = tuple(device.gpu for device in (devices if unsure and unlike else usable or devices))
@@ -146,7 +150,9 @@ def _select(devices: Sequence[Device], visible: str | None) -> list[Device]:
         if device.instances == ():
             continue
         by_itself = visible is not None or not device.uuid
-        selectors.setdefault(device.index, entry if by_itself else (device.instances or [device.uuid])[0])
+        selectors.setdefault(
+            device.index, entry if by_itself else (device.instances or [device.uuid])[0]
+        )
     return [replace(device, selector=selectors.get(device.index, "")) for device in devices]
 
 

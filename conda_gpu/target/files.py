@@ -41,7 +41,11 @@ def machine_json(machine: Machine) -> dict[str, Any]:
 
 
 def target_json(target: Target) -> dict[str, Any]:
-    return {_KEY: FORMAT, "platform": target.platform, "machines": [machine_json(each) for each in target.machines]}
+    return {
+        _KEY: FORMAT,
+        "platform": target.platform,
+        "machines": [machine_json(each) for each in target.machines],
+    }
 
 
 def target_from_json(stored: Any) -> Target:
@@ -49,7 +53,9 @@ def target_from_json(stored: Any) -> Target:
     if not isinstance(stored, dict) or _KEY not in stored:
         raise ValueError(f'it has no "{_KEY}" key')
     if stored[_KEY] != FORMAT:
-        raise ValueError(f"its format {stored[_KEY]!r} is unknown to this conda-gpu, which reads {FORMAT}")
+        raise ValueError(
+            f"its format {stored[_KEY]!r} is unknown to this conda-gpu, which reads {FORMAT}"
+        )
     platform = _field(stored, "platform", str)
     if platform not in KNOWN_SUBDIRS:
         raise ValueError(f"{platform!r} is not a conda platform")
@@ -73,7 +79,9 @@ def machine_from_json(stored: Any) -> Machine:
 
 def _field(stored: Any, key: str, kind: type) -> Any:
     if not isinstance(stored, Mapping) or not isinstance(stored.get(key), kind):
-        raise ValueError(f'"{key}" is missing, or is not {"a list" if kind is list else "text in quotes"}')
+        raise ValueError(
+            f'"{key}" is missing, or is not {"a list" if kind is list else "text in quotes"}'
+        )
     return stored[key]
 
 
@@ -91,7 +99,7 @@ def read_targets(paths: Iterable[Path], platform: str) -> Target:
     """One target from files, and folders of files. `platform` serves where none names one."""
     machines: list[Machine] = []
     platforms: dict[str, Path] = {}
-    for path in (each for path in paths for each in _files(path)):
+    for path in (each for given in paths for each in _files(given)):
         target = _read(path)
         if target.platform:
             platforms.setdefault(target.platform, path)
@@ -105,7 +113,9 @@ def read_targets(paths: Iterable[Path], platform: str) -> Target:
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if found := sorted(each for each in path.iterdir() if each.is_file() and not each.name.startswith(".")):
+    if found := sorted(
+        each for each in path.iterdir() if each.is_file() and not each.name.startswith(".")
+    ):
         return found
     raise BadInput(f"The folder {path} holds no target file.", code="bad-file")
 
@@ -113,7 +123,9 @@ def _files(path: Path) -> list[Path]:
 def _read(path: Path) -> Target:
     text = read_text(path, _MAX_BYTES).content
     try:
-        target = target_from_json(json.loads(text)) if text.lstrip().startswith("{") else read_smi(text)
+        target = (
+            target_from_json(json.loads(text)) if text.lstrip().startswith("{") else read_smi(text)
+        )
         if not target.machines:
             raise ValueError("it lists no machine")
     except (ValueError, RecursionError) as error:

@@ -74,7 +74,9 @@ def complete_gpu(start: str) -> Gpu:
     if not matches and (shorter := re.sub(r"[^ -]+[ -]*$", "", start)) not in ("", start):
         return complete_gpu(shorter)  # the cut fell inside a word such as "Laptop"
     if len({gpu.capability for gpu in matches}) == 1:
-        return Gpu(matches[0].name if len(set(matches)) == 1 else f"{start}...", matches[0].capability)
+        return Gpu(
+            matches[0].name if len(set(matches)) == 1 else f"{start}...", matches[0].capability
+        )
     raise BadInput(
         f"nvidia-smi cut the GPU's name short, and '{start}...' could be several GPUs.",
         "Use the output of `nvidia-smi -q`, which has the full name.",

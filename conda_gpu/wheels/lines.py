@@ -43,7 +43,9 @@ class Line:
     def requirement(self) -> Requirement | None:
         wheel = re.search(r"([\w.]+)-(\d[^-/]*)-[^/]*\.whl(?:$|[#?])", self.text)
         if wheel and " @ " not in self.text and not self.option:
-            return _parsed(f"{wheel[1]} @ {self.text if '://' in self.text else f'file:{self.text}'}")
+            return _parsed(
+                f"{wheel[1]} @ {self.text if '://' in self.text else f'file:{self.text}'}"
+            )
         return None if self.option else _parsed(re.split(r"\s+--", self.text)[0])
 
     @property
@@ -58,17 +60,27 @@ class Line:
     @property
     def versions(self) -> SpecifierSet:
         """Its version limits, without the local part."""
-        return SpecifierSet(re.sub(r"\+[^,]*", "", str(self.requirement.specifier if self.requirement else "")))
+        return SpecifierSet(
+            re.sub(r"\+[^,]*", "", str(self.requirement.specifier if self.requirement else ""))
+        )
 
     @property
     def local(self) -> str:
-        found = re.search(r"\+([\w.]+)", str(self.requirement.specifier)) if self.requirement else None
+        found = (
+            re.search(r"\+([\w.]+)", str(self.requirement.specifier)) if self.requirement else None
+        )
         return found[1] if found else ""
 
     @property
     def index(self) -> str:
         """The URL of an option that tells pip where to look."""
         return self.option[1] if self.option and self.option[0] in _INDEX_OPTIONS else ""
+
+    @property
+    def includes(self) -> str:
+        """The local requirements file that it names."""
+        named = self.option[1] if self.option and self.option[0] in ("-r", "--requirement") else ""
+        return "" if re.match(r"https?:|\$", named) else re.sub(r"^file:(//)?", "", named)
 
     @property
     def cuda(self) -> tuple[int, int | None] | None:
@@ -78,7 +90,9 @@ class Line:
 
     def names_cuda(self, version: Version) -> bool:
         """Whether a toolkit goes with the CUDA that the line names, if it names one."""
-        return not self.cuda or (self.cuda[0] == version.major and self.cuda[1] in (None, version.minor))
+        return not self.cuda or (
+            self.cuda[0] == version.major and self.cuda[1] in (None, version.minor)
+        )
 
     def with_requirement(self, text: str) -> str:
         marker = self.requirement.marker if self.requirement else None
@@ -94,7 +108,11 @@ def _parsed(text: str) -> Requirement | None:
 
 def pip_lines(file: EnvFile, platform: str, ours: bool = False) -> list[Line]:
     """The lines that apply on a platform: the user's and, with `ours`, those that we pinned."""
-    own = [Line(_uncommented(entry.text), file.where(entry.line), entry) for entry in file.pip if ours or not entry.ours]
+    own = [
+        Line(_uncommented(entry.text), file.where(entry.line), entry)
+        for entry in file.pip
+        if ours or not entry.ours
+    ]
     return [line for line in _expanded(own, file.path.parent, set()) if _applies(line, platform)]
 
 
@@ -105,16 +123,21 @@ def _uncommented(text: str) -> str:
 def _expanded(lines: list[Line], folder: Path, seen: set[Path]) -> Iterator[Line]:
     for line in lines:
         yield line
-        if not line.option or line.option[0] not in ("-r", "--requirement") or re.match(r"https?:|\$", line.option[1]):
+        if not line.includes:
             continue
-        path = folder / re.sub(r"^file:(//)?", "", line.option[1])
+        path = folder / line.includes
         if path.resolve() in seen:
             continue
         seen.add(path.resolve())
         if len(seen) > MAX_INCLUDED_FILES:
-            raise BadInput(f"{line.where}: more than {MAX_INCLUDED_FILES} requirements files are included.", code="bad-file")
+            raise BadInput(
+                f"{line.where}: more than {MAX_INCLUDED_FILES} requirements files are included.",
+                code="bad-file",
+            )
         if not path.is_file():
-            raise BadInput(f"{line.where}: the requirements file {path} does not exist.", code="bad-file")
+            raise BadInput(
+                f"{line.where}: the requirements file {path} does not exist.", code="bad-file"
+            )
         yield from _expanded(list(_file_lines(path)), path.parent, seen)
 
 
@@ -137,7 +160,9 @@ def _applies(line: Line, platform: str) -> bool:
         "platform_system": system,
         "sys_platform": "win32" if system == "Windows" else system.lower(),
         "os_name": "nt" if system == "Windows" else "posix",
-        "platform_machine": {"win-64": "AMD64"}.get(platform, platform.partition("-")[2] if not platform.endswith("-64") else "x86_64"),
+        "platform_machine": {"win-64": "AMD64"}.get(
+            platform, platform.partition("-")[2] if not platform.endswith("-64") else "x86_64"
+        ),
     }
     try:
         return marker.evaluate(environment)

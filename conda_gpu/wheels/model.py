@@ -56,7 +56,9 @@ class Wheels:
 class Unfit(Refusal):
     """A pip line cannot work. `changes` would mend it; None stands for removing a line."""
 
-    def __init__(self, finding: Finding, line: Line, changes: dict[Line, str | None] | None = None) -> None:
+    def __init__(
+        self, finding: Finding, line: Line, changes: dict[Line, str | None] | None = None
+    ) -> None:
         message = f"{line.where}: {finding.message.rstrip('.')}."
         super().__init__(replace(finding, message=message, severity="error", package=line.name))
         self.changes = changes or {}

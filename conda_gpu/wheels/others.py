@@ -31,9 +31,15 @@ def plan_wheel(framework: Framework, context: Context, wheels: Wheels) -> None:
     rows = [row for row in table("wheels") if row["framework"] == framework.name]
     gpu_lines = [line for line in lines if line.name not in _CPU_WHEELS]
     if not gpu_lines:
-        cause = Finding("cpu-build", f"`{lines[0].text}` is a CPU build", f"Keep it with `--allow-cpu {framework.name}`.")
+        cause = Finding(
+            "cpu-build",
+            f"`{lines[0].text}` is a CPU build",
+            f"Keep it with `--allow-cpu {framework.name}`.",
+        )
         raise Unfit(cause, lines[0], _changes(lines, rows, context))
-    if not rows or any(line.name == "cupy" or (line.requirement and line.requirement.url) for line in lines):
+    if not rows or any(
+        line.name == "cupy" or (line.requirement and line.requirement.url) for line in lines
+    ):
         return  # built from source or named by file: the audit will judge it
     stated = [row for row in rows if all(_meets(row, line) for line in gpu_lines)]
     if not stated:
@@ -41,21 +47,39 @@ def plan_wheel(framework: Framework, context: Context, wheels: Wheels) -> None:
     usable = [row for row in stated if context.pythons_in(row["python"])]
     if not (best := _best(usable, gpu_lines, context)):
         fitting = _best(stated, gpu_lines, context)
-        python = fitting and Finding("conflict", f"`{gpu_lines[0].text}` needs Python {fitting['python'].rstrip('-').replace('-', ' to ')}")
-        cause = python or _fault(stated[0], gpu_lines, context)
-        assert cause
-        raise Unfit(cause, next((line for line in gpu_lines if line.cuda or line.versions), lines[0]), _changes(lines, rows, context))
+        python = fitting and Finding(
+            "conflict",
+            f"`{gpu_lines[0].text}` needs Python "
+            f"{fitting['python'].rstrip('-').replace('-', ' to ')}",
+        )
+        why = python or _fault(stated[0], gpu_lines, context)
+        assert why
+        raise Unfit(
+            why,
+            next((line for line in gpu_lines if line.cuda or line.versions), lines[0]),
+            _changes(lines, rows, context),
+        )
     _apply(best, usable, gpu_lines, context, wheels)
 
 
-def _apply(best: Row, usable: list[Row], lines: list[Line], context: Context, wheels: Wheels) -> None:
+def _apply(
+    best: Row, usable: list[Row], lines: list[Line], context: Context, wheels: Wheels
+) -> None:
     wanted = Requirement(best["requirement"])
     extras = {extra for line in lines if line.requirement for extra in line.requirement.extras}
     # An extra or a local version that names CUDA is the user's own way to get it.
-    supplied = any("cu" in extra for extra in extras) or any(line.local for line in lines) or context.target.windows
+    supplied = (
+        any("cu" in extra for extra in extras)
+        or any(line.local for line in lines)
+        or context.target.windows
+    )
     name = next((line.name for line in lines if line.name.startswith(wanted.name)), wanted.name)
     text = name if supplied or not wanted.extras else best["requirement"]
-    better = [row for row in usable[: usable.index(best)] if Requirement(row["requirement"]).name == wanted.name]
+    better = [
+        row
+        for row in usable[: usable.index(best)]
+        if Requirement(row["requirement"]).name == wanted.name
+    ]
     bound = f"<{best['below']}" if better and best["below"] else ""
     if bound or text != name or name not in {line.name for line in lines}:
         wheels.pins.append(text + bound)
@@ -64,8 +88,17 @@ def _apply(best: Row, usable: list[Row], lines: list[Line], context: Context, wh
     wheels.conda += best["also"].split()
     wheels.pythons = context.pythons_in(best["python"])
     why = _fault(better[0], lines, context) if better else None
-    exact = next((each.version for line in lines for each in line.versions if each.operator == "=="), "")
-    wheels.choices.append(Choice(name, exact or bound, f"CUDA {Version.parse(best['cuda']).major} (pip)", why.message if why else ""))
+    exact = next(
+        (each.version for line in lines for each in line.versions if each.operator == "=="), ""
+    )
+    wheels.choices.append(
+        Choice(
+            name,
+            exact or bound,
+            f"CUDA {Version.parse(best['cuda']).major} (pip)",
+            why.message if why else "",
+        )
+    )
     if warning := _fault(best, lines, context):
         wheels.findings.append(replace(warning, message=f"{warning.message}."))
 
@@ -74,7 +107,11 @@ def _overlaps(row: Row, versions: SpecifierSet) -> bool:
     """Whether some release in the row's range meets the limits. Trying their ends is enough."""
     span = SpecifierSet(f">={row['from']}" + (f",<{row['below']}" if row["below"] else ""))
     ends = [row["from"], *(each.version.rstrip(".*") for each in versions)]
-    return any(_valid(each) and each in span and each in versions for end in ends for each in (end, f"{end}.1", f"{end}.0.1"))
+    return any(
+        _valid(each) and each in span and each in versions
+        for end in ends
+        for each in (end, f"{end}.1", f"{end}.0.1")
+    )
 
 
 def _valid(text: str) -> bool:
@@ -89,8 +126,16 @@ def _meets(row: Row, line: Line) -> bool:
     if row["framework"] == "xgboost" and line.name != name:
         return False
     major = Version.parse(row["cuda"]).major
-    bare_extra = row["framework"] == "jax" and line.requirement and "cuda" in line.requirement.extras
-    named = line.cuda[0] if line.cuda else 12 if bare_extra and Release(row["from"]) >= Release("0.4.8") else major
+    bare_extra = (
+        row["framework"] == "jax" and line.requirement and "cuda" in line.requirement.extras
+    )
+    named = (
+        line.cuda[0]
+        if line.cuda
+        else 12
+        if bare_extra and Release(row["from"]) >= Release("0.4.8")
+        else major
+    )
     return named == major and _overlaps(row, line.versions)
 
 
@@ -99,21 +144,40 @@ def _fault(row: Row, lines: list[Line], context: Context) -> Finding | None:
     exact = next((line.text for line in lines if "==" in line.text), None)
     what = f"`{exact}`" if exact else f"{row['requirement']} from {row['from']} on"
     target = context.target
-    if target.windows and (row["framework"] == "jax" or (name == "tensorflow" and Release(row["from"]) >= Release("2.11"))):
-        return Finding("unsupported-platform", f"{what} has no GPU support on native Windows", WSL_FIX)
+    if target.windows and (
+        row["framework"] == "jax"
+        or (name == "tensorflow" and Release(row["from"]) >= Release("2.11"))
+    ):
+        return Finding(
+            "unsupported-platform", f"{what} has no GPU support on native Windows", WSL_FIX
+        )
     for line in lines:
-        if line.name in _DEAD and Release(row["from"]) >= _DEAD[line.name] and not (target.windows or _capped(line)):
-            return Finding("conflict", f"{line.name} from {_DEAD[line.name]} on is a placeholder that fails to install")
-    return context.fault(what, Version.parse(row["cuda"]), row["code"] if target.platform != "linux-aarch64" else "")
+        if (
+            line.name in _DEAD
+            and Release(row["from"]) >= _DEAD[line.name]
+            and not (target.windows or _capped(line))
+        ):
+            return Finding(
+                "conflict",
+                f"{line.name} from {_DEAD[line.name]} on is a placeholder that fails to install",
+            )
+    return context.fault(
+        what, Version.parse(row["cuda"]), row["code"] if target.platform != "linux-aarch64" else ""
+    )
 
 
 def _capped(line: Line) -> bool:
-    return bool(line.versions) and not _overlaps({"from": str(_DEAD[line.name]), "below": ""}, line.versions)
+    return bool(line.versions) and not _overlaps(
+        {"from": str(_DEAD[line.name]), "below": ""}, line.versions
+    )
 
 
 def _best(rows: list[Row], lines: list[Line], context: Context) -> Row | None:
     faults = [(row, _fault(row, lines, context)) for row in rows]
-    if any(line.name in _DEAD and not _capped(line) for line in lines) and not context.target.windows:
+    if (
+        any(line.name in _DEAD and not _capped(line) for line in lines)
+        and not context.target.windows
+    ):
         return None  # the user means today's TensorFlow, not the last one under the old name
     native = (row for row, fault in faults if not fault)
     by_ptx = (row for row, fault in faults if fault and fault.severity == "warning")
@@ -125,7 +189,9 @@ def _changes(lines: list[Line], rows: list[Row], context: Context) -> dict[Line,
     main = next((line for line in lines if line.versions), lines[0])
     same = [row for row in rows if _overlaps(row, main.versions)]
     floor = min((Release(row["from"]) for row in same), default=Release("0"))
-    newer = sorted((row for row in rows if Release(row["from"]) > floor), key=lambda row: Release(row["from"]))
+    newer = sorted(
+        (row for row in rows if Release(row["from"]) > floor), key=lambda row: Release(row["from"])
+    )
     pools = (same, newer, rows)
     same_python = [[row for row in pool if context.pythons_in(row["python"])] for pool in pools[:2]]
     best = next(filter(None, (_best(pool, [], context) for pool in (*same_python, *pools))), None)
@@ -142,7 +208,9 @@ def _changes(lines: list[Line], rows: list[Row], context: Context) -> dict[Line,
 
 def cpu_form(line: Line) -> str | None:
     """The line for a machine without a GPU; None if there is none."""
-    if re.match(r"nvidia-|cupy|numba-cuda|jax-cuda|.*-cu1\d$", line.name) and not line.name.startswith(("xgboost", "nvidia-ml")):
+    if re.match(
+        r"nvidia-|cupy|numba-cuda|jax-cuda|.*-cu1\d$", line.name
+    ) and not line.name.startswith(("xgboost", "nvidia-ml")):
         return None
     if not line.framework or not line.requirement or line.requirement.url:
         return line.text
@@ -151,4 +219,6 @@ def cpu_form(line: Line) -> str | None:
     if (name, len(extras), line.local) == (line.name, len(line.requirement.extras), ""):
         return line.text
     name = "faiss-cpu" if name == "faiss" else name
-    return line.with_requirement(name + (f"[{','.join(extras)}]" if extras else "") + str(line.versions))
+    return line.with_requirement(
+        name + (f"[{','.join(extras)}]" if extras else "") + str(line.versions)
+    )

@@ -27,10 +27,20 @@ def pip_frameworks(lines: list[Line]) -> frozenset[str]:
 def plan_wheels(context: Context, exempt: frozenset[str], from_conda: frozenset[str]) -> Wheels:
     """Wheels for the frameworks that conda does not provide. Raises Unfit."""
     wheels = Wheels(pythons=context.pythons)
-    names = [name for name in BY_NAME if name in pip_frameworks(context.lines) - exempt - from_conda]
-    torch = [name for name in names if "pytorch" in (name, BY_NAME[name].base) and "pytorch" not in from_conda]
+    names = [
+        name for name in BY_NAME if name in pip_frameworks(context.lines) - exempt - from_conda
+    ]
+    torch = [
+        name
+        for name in names
+        if "pytorch" in (name, BY_NAME[name].base) and "pytorch" not in from_conda
+    ]
     if context.target.cpu:
-        if torch and not context.target.platform.startswith("osx") and not any(map(is_torch_index, context.lines)):
+        if (
+            torch
+            and not context.target.platform.startswith("osx")
+            and not any(map(is_torch_index, context.lines))
+        ):
             wheels.pins.append(f"--extra-index-url {context.index_base}/cpu")
         return wheels
     if torch:
@@ -48,8 +58,13 @@ def _check_line(line: Line, context: Context, wheels: Wheels) -> None:
     if not line.requirement or not line.cuda:
         return
     major, minor = line.cuda
-    toolkits = [row.cuda for row in TOOLKITS if row.cuda.major == major and minor in (None, row.cuda.minor)]
-    faults = [verdicts.toolkit_fault(each, context.target) for each in toolkits or [Version(major, minor or 0)]]
+    toolkits = [
+        row.cuda for row in TOOLKITS if row.cuda.major == major and minor in (None, row.cuda.minor)
+    ]
+    faults = [
+        verdicts.toolkit_fault(each, context.target)
+        for each in toolkits or [Version(major, minor or 0)]
+    ]
     if all(faults) and faults[-1]:
         rider = line.name.startswith("nvidia-")
         cause = replace(faults[-1], message=f"`{line.text}` cannot run: {faults[-1].message}")
@@ -57,34 +72,70 @@ def _check_line(line: Line, context: Context, wheels: Wheels) -> None:
         raise Unfit(cause, line, {line: None} if rider else {})
     if line.local and line.name not in FAMILY and not any(each.index for each in context.lines):
         message = f"`{line.text}` is not on PyPI, and the file names no other index"
-        raise Unfit(Finding("missing-index", message, "Add the `--find-links` line from that project's install guide."), line)
+        raise Unfit(
+            Finding(
+                "missing-index",
+                message,
+                "Add the `--find-links` line from that project's install guide.",
+            ),
+            line,
+        )
 
 
-def hold_conda_builds(lines: list[Line], records: Mapping[str, PackageRecord], exempt: frozenset[str], wheels: Wheels) -> list[str]:
+def hold_conda_builds(
+    lines: list[Line], records: Mapping[str, PackageRecord], exempt: frozenset[str], wheels: Wheels
+) -> list[str]:
     """Keep pip, which runs as an upgrade, from replacing conda's GPU builds. Returns conda pins."""
     pins = []
     for line in lines:
-        record = records.get("pytorch" if line.name == "torch" else line.name) or records.get(line.framework.name if line.framework else "")
+        record = records.get("pytorch" if line.name == "torch" else line.name) or records.get(
+            line.framework.name if line.framework else ""
+        )
         family = BY_PACKAGE.get(record.name) if record else None
-        if not record or not family or family is not line.framework or family.name in exempt or family.builds == "jit":
+        if (
+            not record
+            or not family
+            or family is not line.framework
+            or family.name in exempt
+            or family.builds == "jit"
+        ):
             continue
         what = f"`{line.text}` would replace conda's {builds.label(record)}"
         renamed = line.name not in (record.name, "torch")
         other_index = line.name in FAMILY and any(map(is_torch_index, lines))
-        if renamed or line.cuda or line.local or other_index or (line.requirement and line.requirement.url):
+        if (
+            renamed
+            or line.cuda
+            or line.local
+            or other_index
+            or (line.requirement and line.requirement.url)
+        ):
             raise Unfit(Finding("mixed-builds", f"{what} with a wheel"), line, {line: None})
         wheels.pins.append(f"{line.name}=={record.version}.*")
         pins.append(f"{record.name}={record.version}")
         message = f"{line.where}: {what}, so both are held at {record.version}."
-        wheels.findings.append(Finding("pip-overlap", message, "Remove the pip line.", "warning", line.name))
+        wheels.findings.append(
+            Finding("pip-overlap", message, "Remove the pip line.", "warning", line.name)
+        )
     if "pytorch" in records and "pytorch" not in exempt:
-        for line in (each for each in lines if each.name in FAMILY[1:] and each.name not in records):
+        for line in (
+            each for each in lines if each.name in FAMILY[1:] and each.name not in records
+        ):
             message = f"{line.where}: the {line.name} wheel may not load into conda's pytorch."
-            wheels.findings.append(Finding("pip-overlap", message, "Take both from conda.", "warning", line.name))
+            wheels.findings.append(
+                Finding("pip-overlap", message, "Take both from conda.", "warning", line.name)
+            )
     return pins
 
 
 def builds_local_code(lines: list[Line]) -> Line | None:
     """A line that has pip build a folder, where that is not just the project itself."""
     local = (line for line in lines if _LOCAL_CODE.match(line.text))
-    return next((line for line in local if not re.fullmatch(r"(-e\s*|--editable\s*)?\./?(\[.*\])?", line.text)), None)
+    return next(
+        (
+            line
+            for line in local
+            if not re.fullmatch(r"(-e\s*|--editable\s*)?\./?(\[.*\])?", line.text)
+        ),
+        None,
+    )

@@ -43,7 +43,11 @@ class Option(NamedTuple):
         """None for a companion that this index is not known to have."""
         rows = [row for row in table("torch_releases") if row[name] == self.release[name]]
         there = name == "torch" or str(self.cuda) in rows[-1]["indexes"].split()
-        return f"{name}=={self.release[name]}+{self.tag}" if there and "~" not in self.release[name] else None
+        return (
+            f"{name}=={self.release[name]}+{self.tag}"
+            if there and "~" not in self.release[name]
+            else None
+        )
 
 
 def is_torch_index(line: Line) -> bool:
@@ -70,7 +74,9 @@ def plan_torch(context: Context, wheels: Wheels) -> None:
     for name in dict.fromkeys(("torch", *(line.name for line in lines))):
         if not any(line.name == name and line.local for line in lines) and (pin := best.pin(name)):
             wheels.pins.append(pin)
-    if within(Version.parse(best.version("torch")), "1.0-2.2") and not any(line.name == "numpy" for line in context.lines):
+    if within(Version.parse(best.version("torch")), "1.0-2.2") and not any(
+        line.name == "numpy" for line in context.lines
+    ):
         wheels.pins.append("numpy<2")  # these were compiled against NumPy 1
     wheels.pythons = context.pythons_in(best.release["python"])
     newest = max(usable, key=lambda each: Release(each.version("torch")))
@@ -85,25 +91,39 @@ def _nightly(context: Context) -> bool:
 
 def _asks_for_cpu(line: Line) -> bool:
     tag = _INDEX.search(line.index)
-    return bool(tag and tag[1] == "cpu") or (line.name in FAMILY and line.local.startswith(("cpu", "rocm")))
+    return bool(tag and tag[1] == "cpu") or (
+        line.name in FAMILY and line.local.startswith(("cpu", "rocm"))
+    )
 
 
 def _hints(context: Context, lines: list[Line]) -> list[Line]:
     """The lines that tie torch to one CUDA: local versions, indexes and extensions built for it."""
     locals_ = [line for line in lines if line.local]
     indexes = [line for line in context.lines if is_torch_index(line) and line.cuda]
-    extensions = [line for line in context.lines if re.search(r"pt\d+cu|torch-?[\d.]+(\+|%2B)?cu", line.text)]
+    extensions = [
+        line for line in context.lines if re.search(r"pt\d+cu|torch-?[\d.]+(\+|%2B)?cu", line.text)
+    ]
     runtimes = [
         Line(f"cu{found[1]}", line.where, line.entry)
         for line in context.lines
-        if (found := re.match(r"nvidia-cuda-runtime(?:-cu\d+)?\s*==\s*(\d+\.\d)", line.text.replace("_", "-")))
+        if (
+            found := re.match(
+                r"nvidia-cuda-runtime(?:-cu\d+)?\s*==\s*(\d+\.\d)", line.text.replace("_", "-")
+            )
+        )
     ]
     return [*(locals_ or indexes[:1]), *extensions, *runtimes]
 
 
 def _options(context: Context, lines: list[Line]) -> list[Option]:
     releases = list(table("torch_releases"))
-    exact = [each.version for line in lines if line.name == "torch" for each in line.versions if each.operator == "=="]
+    exact = [
+        each.version
+        for line in lines
+        if line.name == "torch"
+        for each in line.versions
+        if each.operator == "=="
+    ]
     for version in (each for each in exact if _is_release(each)):
         # A release that the table does not know is taken to be built like the last one before it.
         like = next((row for row in releases if Release(row["torch"]) <= Release(version)), None)
@@ -112,16 +132,25 @@ def _options(context: Context, lines: list[Line]) -> list[Option]:
     return [
         option
         for release in releases
-        for cuda in {*map(Version.parse, release["indexes"].split()), *_stated_indexes(lines, release)}
+        for cuda in {
+            *map(Version.parse, release["indexes"].split()),
+            *_stated_indexes(lines, release),
+        }
         if _code(option := Option(release, cuda), context) != "-"
     ]
 
 
 def _stated_indexes(lines: list[Line], release: dict[str, str]) -> list[Version]:
     """A local version past the table's newest index is believed."""
-    stated = [Version(line.cuda[0], line.cuda[1] or 0) for line in lines if line.local and line.cuda]
+    stated = [
+        Version(line.cuda[0], line.cuda[1] or 0) for line in lines if line.local and line.cuda
+    ]
     newest = max(map(Version.parse, table("torch_releases")[0]["indexes"].split()))
-    return [each for each in stated if each > newest or (each == Version(12, 9) and version_in(release["torch"], ">=2.8"))]
+    return [
+        each
+        for each in stated
+        if each > newest or (each == Version(12, 9) and version_in(release["torch"], ">=2.8"))
+    ]
 
 
 def _is_release(text: str) -> bool:
@@ -132,7 +161,10 @@ def _is_release(text: str) -> bool:
 
 
 def _meets(option: Option, lines: list[Line]) -> bool:
-    return all(not option.version(line.name) or option.version(line.name) in line.versions for line in lines)
+    return all(
+        not option.version(line.name) or option.version(line.name) in line.versions
+        for line in lines
+    )
 
 
 def _code(option: Option, context: Context) -> str:
@@ -146,7 +178,9 @@ def _code(option: Option, context: Context) -> str:
 
 
 def _fault(option: Option, context: Context) -> Finding | None:
-    return context.fault(f"torch {option.version('torch')}+{option.tag}", option.cuda, _code(option, context))
+    return context.fault(
+        f"torch {option.version('torch')}+{option.tag}", option.cuda, _code(option, context)
+    )
 
 
 def _best(options: list[Option], context: Context, oldest: bool = False) -> Option | None:
@@ -170,19 +204,37 @@ def _serves(line: Line, option: Option) -> bool:
 
 
 def _unfit(
-    context: Context, lines: list[Line], hints: list[Line], cpu: Line | None, options: list[Option], stated: list[Option]
+    context: Context,
+    lines: list[Line],
+    hints: list[Line],
+    cpu: Line | None,
+    options: list[Option],
+    stated: list[Option],
 ) -> Unfit:
     blamed = next((line for line in lines if line.versions), lines[0])
     asked = listed(f"`{line.text}`" for line in (*lines, *hints) if line.versions or line.cuda)
     if cpu:
-        cause, blamed = Finding("cpu-build", f"`{cpu.text}` asks for a build of torch without CUDA"), cpu
+        cause, blamed = (
+            Finding("cpu-build", f"`{cpu.text}` asks for a build of torch without CUDA"),
+            cpu,
+        )
     elif not options:
-        cause = Finding("conflict", f"No CUDA release of torch for {context.target.platform} goes with {asked or 'this'}")
+        cause = Finding(
+            "conflict",
+            f"No CUDA release of torch for {context.target.platform} goes with {asked or 'this'}",
+        )
     elif not stated:
         tags = listed((each.tag for each in sorted(options, key=lambda each: each.cuda)), "or")
-        cause, blamed = Finding("mixed-builds", f"{asked} do not go together: that torch is built for {tags}"), hints[0]
+        cause, blamed = (
+            Finding("mixed-builds", f"{asked} do not go together: that torch is built for {tags}"),
+            hints[0],
+        )
     elif fitting := _best(stated, context):
-        cause = Finding("conflict", f"torch {fitting.version('torch')} needs Python {fitting.release['python'].replace('-', ' to ')}")
+        cause = Finding(
+            "conflict",
+            f"torch {fitting.version('torch')} needs Python "
+            f"{fitting.release['python'].replace('-', ' to ')}",
+        )
     else:
         nearest = max(stated, key=lambda each: (Release(each.version("torch")), each.cuda))
         found = _fault(nearest, context)
@@ -195,11 +247,23 @@ def _changes(context: Context, lines: list[Line]) -> dict[Line, str | None]:
     """The nearest release that works: the same one on another index, or the next newer one."""
     every = _options(context, lines)
     torch = [line for line in lines if line.name == "torch"] or lines
-    floor = min((Release(each.version("torch")) for each in every if _meets(each, torch)), default=Release("0"))
+    floor = min(
+        (Release(each.version("torch")) for each in every if _meets(each, torch)),
+        default=Release("0"),
+    )
     newer = [each for each in every if Release(each.version("torch")) >= floor]
-    pools = [([each for each in every if _meets(each, lines)], False), (newer, True), (every, False)]
-    same_python = [([each for each in pool if context.pythons_in(each.release["python"])], up) for pool, up in pools]
-    best = next(filter(None, (_best(pool, context, up) for pool, up in (*same_python[:2], *pools))), None)
+    pools = [
+        ([each for each in every if _meets(each, lines)], False),
+        (newer, True),
+        (every, False),
+    ]
+    same_python = [
+        ([each for each in pool if context.pythons_in(each.release["python"])], up)
+        for pool, up in pools
+    ]
+    best = next(
+        filter(None, (_best(pool, context, up) for pool, up in (*same_python[:2], *pools))), None
+    )
     if not best:
         return {}
     changes: dict[Line, str | None] = {}

@@ -51,12 +51,14 @@ class Run:
             raise Fault(code, message)
 
     def on_gpu(self, condition: Any, where: object) -> None:
-        self.require(condition, "cpu-fallback", "it ran on {}, not on the GPU".format(where))
+        self.require(condition, "cpu-fallback", f"it ran on {where}, not on the GPU")
 
     def agree(self, gpu: Any, cpu: Any, tolerance: float = TOLERANCE) -> None:
         got, expected = _numbers(gpu), _numbers(cpu)
         limit = tolerance * max(map(abs, expected))
-        close = len(got) == len(expected) and all(abs(a - b) <= limit for a, b in zip(got, expected))
+        close = len(got) == len(expected) and all(
+            abs(a - b) <= limit for a, b in zip(got, expected)
+        )
         self.require(close, "wrong-result", "the GPU's result differs from the CPU's")
 
     def race(self, name: str, gpu: Callable[[], object], cpu: Callable[[], object]) -> None:

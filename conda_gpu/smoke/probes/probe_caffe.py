@@ -1,6 +1,6 @@
 """Caffe, which aborts the process in GPU mode when it cannot use the GPU."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness import Run

@@ -10,9 +10,16 @@ import numpy as np
 
 
 def _fit(table: Any, task: str) -> Any:
-    options = {"gpu_ram_part": 0.1, "pinned_memory_size": "64mb", "devices": "0"} if task == "GPU" else {}
+    options = (
+        {"gpu_ram_part": 0.1, "pinned_memory_size": "64mb", "devices": "0"} if task == "GPU" else {}
+    )
     model = catboost.CatBoostRegressor(
-        iterations=50, learning_rate=0.3, task_type=task, verbose=False, allow_writing_files=False, **options
+        iterations=50,
+        learning_rate=0.3,
+        task_type=task,
+        verbose=False,
+        allow_writing_files=False,
+        **options,
     )
     return model.fit(table, 3 * (table[:, 0] > 0.5) + table[:, 1])
 

@@ -1,6 +1,6 @@
 """Chainer, which computes through CuPy."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness import Run

@@ -38,7 +38,7 @@ def check(run: "Run") -> None:
     def call(name: str, *arguments: Any) -> None:
         status = getattr(driver, name)(*arguments)
         if status:
-            raise RuntimeError("{} failed with CUDA error {}".format(name, status))
+            raise RuntimeError(f"{name} failed with CUDA error {status}")
 
     device, out, ref = ctypes.c_int(), ctypes.c_uint64(), ctypes.byref
     context, module, kernel = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()

@@ -10,7 +10,9 @@ import numpy as np
 
 
 def _searches(run: "Run", rows: int, queries: int) -> Any:
-    run.require(hasattr(faiss, "StandardGpuResources"), "cpu-build", "this FAISS was built without CUDA")
+    run.require(
+        hasattr(faiss, "StandardGpuResources"), "cpu-build", "this FAISS was built without CUDA"
+    )
     resources = faiss.StandardGpuResources()
     resources.setTempMemory(64 * 2**20)
     points = np.random.RandomState(0).rand(rows, 64).astype("float32")

@@ -11,7 +11,9 @@ import numpy as np
 
 def _fit(table: Any, device: str, rounds: int) -> Any:
     data = lightgbm.Dataset(table, 3 * (table[:, 0] > 0.5) + table[:, 1])
-    return lightgbm.train({"objective": "regression", "device_type": device, "verbose": -1}, data, rounds)
+    return lightgbm.train(
+        {"objective": "regression", "device_type": device, "verbose": -1}, data, rounds
+    )
 
 
 def check(run: "Run") -> None:

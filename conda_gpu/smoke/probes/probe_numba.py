@@ -41,7 +41,11 @@ def check(run: "Run") -> None:
 def bench(run: "Run") -> None:
     _refuse_simulator(run)
     matrix = np.random.rand(2048, 2048).astype("float32")
-    on_device, out, kernel = cuda.to_device(matrix), cuda.device_array_like(matrix), cuda.jit(_product)
+    on_device, out, kernel = (
+        cuda.to_device(matrix),
+        cuda.device_array_like(matrix),
+        cuda.jit(_product),
+    )
 
     def gpu() -> None:
         kernel[(128, 128), (16, 16)](on_device, out)

@@ -30,7 +30,11 @@ def _model(operator: str) -> bytes:
 
 
 def _both(run: "Run", operator: str, *shapes: Any) -> Any:
-    run.require(CUDA in onnxruntime.get_available_providers(), "cpu-build", "this ONNX Runtime was built without CUDA")
+    run.require(
+        CUDA in onnxruntime.get_available_providers(),
+        "cpu-build",
+        "this ONNX Runtime was built without CUDA",
+    )
     if hasattr(onnxruntime, "preload_dlls"):
         onnxruntime.preload_dlls()
     options = onnxruntime.SessionOptions()

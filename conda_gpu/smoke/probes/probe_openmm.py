@@ -10,12 +10,14 @@ try:
 except ImportError as error:
     if error.name != "openmm":
         raise
-    from simtk import openmm  # type: ignore[no-redef]
+    from simtk import openmm
 
 
 def _energy(platform: str, side: int) -> Any:
     system, force = openmm.System(), openmm.NonbondedForce()
-    places = [openmm.Vec3(x, y, z) * 0.4 for x in range(side) for y in range(side) for z in range(side)]
+    places = [
+        openmm.Vec3(x, y, z) * 0.4 for x in range(side) for y in range(side) for z in range(side)
+    ]
     for number in range(len(places)):
         system.addParticle(40)
         force.addParticle(0.1 * (-1) ** number, 0.3, 0.5)

@@ -23,7 +23,11 @@ def check(run: "Run") -> None:
         torch.nn.functional.conv2d(images, weights).tanh().sum().backward()
         return weights.grad
 
-    matrix, images, weights = torch.randn(64, 64), torch.randn(2, 3, 16, 16), torch.randn(8, 3, 3, 3)
+    matrix, images, weights = (
+        torch.randn(64, 64),
+        torch.randn(2, 3, 16, 16),
+        torch.randn(8, 3, 3, 3),
+    )
     with run.step("matmul"):
         compare(lambda x: x.sin() @ x + 1, matrix)
     with run.step("convolution"):
@@ -41,7 +45,11 @@ class _Bottleneck(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         relu = torch.nn.ReLU
         self.main = torch.nn.Sequential(
-            _unit(inputs, width, 1), relu(), _unit(width, width, 3, stride), relu(), _unit(width, 4 * width, 1)
+            _unit(inputs, width, 1),
+            relu(),
+            _unit(width, width, 3, stride),
+            relu(),
+            _unit(width, 4 * width, 1),
         )
         same = inputs == 4 * width
         self.shortcut = torch.nn.Sequential() if same else _unit(inputs, 4 * width, 1, stride)

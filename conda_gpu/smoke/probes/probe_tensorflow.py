@@ -33,7 +33,9 @@ def check(run: "Run") -> None:
     with run.step("matmul"):
         compare(lambda x: tf.matmul(x + 1, x), (64, 64))
     with run.step("convolution"):
-        compare(lambda x, w: tf.nn.conv2d(x, w, [1, 1, 1, 1], "VALID"), (2, 16, 16, 3), (3, 3, 3, 8))
+        compare(
+            lambda x, w: tf.nn.conv2d(x, w, [1, 1, 1, 1], "VALID"), (2, 16, 16, 3), (3, 3, 3, 8)
+        )
     if tuple(map(int, tf.__version__.split(".")[:2])) >= (2, 5):
         with run.step("XLA compile", optional=True):
             compare(tf.function(lambda x: tf.sin(x) * tf.exp(x), jit_compile=True), (64,))
@@ -55,13 +57,19 @@ def bench(run: "Run") -> None:
 
     def training(device: str) -> Any:
         with tf.device(device):
-            model = tf.keras.applications.ResNet50(weights=None, input_shape=(32, 32, 3), classes=10)
+            model = tf.keras.applications.ResNet50(
+                weights=None, input_shape=(32, 32, 3), classes=10
+            )
             images, labels = tf.random.normal((64, 32, 32, 3)), tf.one_hot(tf.range(64) % 10, 10)
 
         def descend() -> Any:
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(tf.keras.losses.categorical_crossentropy(labels, model(images, training=True)))
-            for weights, slope in zip(model.trainable_variables, tape.gradient(loss, model.trainable_variables)):
+                loss = tf.reduce_mean(
+                    tf.keras.losses.categorical_crossentropy(labels, model(images, training=True))
+                )
+            for weights, slope in zip(
+                model.trainable_variables, tape.gradient(loss, model.trainable_variables)
+            ):
                 weights.assign_sub(0.001 * slope)
             return loss + tf.reduce_sum(model.trainable_variables[0])
 

@@ -1,6 +1,6 @@
 """torchaudio: a filter, which newer releases run in their own kernel."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness import Run

@@ -1,6 +1,6 @@
 """torchvision: one of its own kernels."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness import Run

@@ -40,4 +40,6 @@ def check(run: "Run") -> None:
 
 def bench(run: "Run") -> None:
     gpu, cpu = _data(500000, 50), _data(500000, 50)
-    run.race("tree training", lambda: _train(run, gpu, True, 30), lambda: _train(run, cpu, False, 30))
+    run.race(
+        "tree training", lambda: _train(run, gpu, True, 30), lambda: _train(run, cpu, False, 30)
+    )

@@ -1,0 +1,209 @@
+"""A folder that installs with the network off: a local channel, wheels and their checksums."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PurePosixPath
+
+from conda.base.context import context
+from conda.common.serialize.json import dumps
+from conda.gateways.disk.delete import rm_rf
+from conda.gateways.disk.read import compute_sum
+from conda.models.match_spec import MatchSpec
+from conda.models.records import PackageRecord
+
+from ..envfile.edit import scalar
+from ..envfile.header import Header, header_lines
+from ..envfile.read import EnvFile, read_file
+from ..errors import BadInput
+from ..files import read_text
+from ..install.download import fetch_file, is_intact
+from ..install.workers import Progress, Tick, in_parallel
+from ..plan.model import write_spec
+from ..redact import redact
+from .model import Locked, explicit_lines
+
+FORMAT = 1
+SUMS = "SHA256SUMS"
+_LOCAL_FIELDS = (
+    "url",
+    "channel",
+    "schannel",
+    "fn",
+    "files",
+    "paths_data",
+    "link",
+    "requested_spec",
+    "_requested_specs",
+    "requested_specs",
+    "extracted_package_dir",
+    "package_tarball_full_path",
+    "auth",
+)
+_README = """\
+This folder installs with the network off. Copy it whole, and inside it run:
+
+    conda gpu create -n NAME -f .
+
+Or, with plain conda:
+
+    sha256sum --check --quiet SHA256SUMS
+    conda create --offline -n NAME --file explicit.txt
+"""
+_README_PIP = "    conda run -n NAME python -m pip install -r requirements.txt\n"
+_README_VARIABLES = (
+    "\nPlain conda does not set the variables that environment.yml lists: use `conda env config "
+    "vars set`.\n"
+)
+
+
+def draft_of(folder: Path) -> Path:
+    """Where a bundle grows. It is kept after a failure, so that the next run resumes."""
+    return folder.with_name(f"{folder.name}.partial")
+
+
+def _place(record: PackageRecord) -> str:
+    return f"channel/{record.subdir}/{record.fn}"
+
+
+def write_bundle(
+    locked: Locked, folder: Path, progress: Progress, add_wheels: Callable[[Path], list[str]]
+) -> None:
+    """`add_wheels` fills a folder with the pip section's wheels, and returns their requirements."""
+    draft = draft_of(folder)
+    wanted = {draft / _place(record) for record in locked.records}
+    for subdir in {locked.target.platform, "noarch", *(record.subdir for record in locked.records)}:
+        (draft / "channel" / subdir).mkdir(parents=True, exist_ok=True)
+    in_parallel(
+        locked.records, lambda record, tick: _gather(record, draft / _place(record), tick), progress
+    )
+    for stale in set(draft.glob("channel/*/*")) - wanted:
+        stale.unlink()
+    for subdir in (draft / "channel").iterdir():
+        (subdir / "repodata.json").write_text(_repodata(locked, subdir.name), encoding="utf-8")
+    rm_rf(draft / "wheels")
+    pip = ["--no-index", "--find-links wheels", *add_wheels(draft / "wheels")] if locked.pip else []
+    texts = {
+        "bundle.json": json.dumps({"conda_gpu_bundle": FORMAT}) + "\n",
+        "environment.yml": _environment(locked, pip),
+        "explicit.txt": "\n".join(
+            [*explicit_lines(locked, {r.fn: f"./{_place(r)}" for r in locked.records}), ""]
+        ),
+        "requirements.txt": "".join(f"{line}\n" for line in pip),
+        "README.txt": _README
+        + _README_PIP * bool(pip)
+        + _README_VARIABLES * bool(locked.variables),
+    }
+    for name, text in texts.items():
+        (draft / name).write_text(text, encoding="utf-8")
+    known = {draft / _place(record): record.get("sha256", None) for record in locked.records}
+    files = sorted(path for path in draft.rglob("*") if path.is_file() and path.name != SUMS)
+    sums = (
+        f"{known.get(path) or compute_sum(path, 'sha256')}  {path.relative_to(draft).as_posix()}\n"
+        for path in files
+    )
+    (draft / SUMS).write_text("".join(sums), encoding="utf-8", newline="\n")
+    draft.rename(folder)
+
+
+def _gather(record: PackageRecord, path: Path, tick: Tick) -> None:
+    if not is_intact(path, record):
+        cached = (Path(cache, record.fn) for cache in context.pkgs_dirs)
+        if source := next((each for each in cached if is_intact(each, record)), None):
+            shutil.copyfile(source, path)
+        else:
+            fetch_file(record, path, tick)
+
+
+def _repodata(locked: Locked, subdir: str) -> str:
+    sections: dict[str, dict[str, object]] = {"packages": {}, "packages.conda": {}}
+    for record in (each for each in locked.records if each.subdir == subdir):
+        fields = {key: value for key, value in record.dump().items() if key not in _LOCAL_FIELDS}
+        sections["packages.conda" if record.fn.endswith(".conda") else "packages"][record.fn] = (
+            fields
+        )
+    return str(dumps({"info": {"subdir": subdir}, "repodata_version": 1, **sections}))
+
+
+def _environment(locked: Locked, pip: list[str]) -> str:
+    """The channel holds one build of each package, so names are enough; planning judges them anew."""
+    present = {record.name for record in locked.records}
+    names = [
+        name
+        for name in dict.fromkeys(MatchSpec(spec).name for spec in locked.specs)
+        if name in present
+    ]
+    needed = {MatchSpec(spec).name for record in locked.records for spec in record.depends} | {
+        *names
+    }
+    lines = header_lines(
+        Header(locked.target, locked.allow_cpu, locked.build_tools), "environment.yml"
+    )
+    lines = [line for line in lines if "conda env create" not in line]
+    lines += [f"name: {scalar(locked.name)}", "channels:", "  - ./channel", "dependencies:"]
+    lines += [f"  - {scalar(name)}" for name in names]
+    lines += [
+        f"  - {scalar(write_spec(r.name, r.version, r.build))}"
+        for r in locked.records
+        if r.name not in needed
+    ]
+    lines += ["  - pip:", *(f"      - {scalar(line)}" for line in pip)] if pip else []
+    lines += (
+        [
+            "variables:",
+            *(f"  {name}: {json.dumps(redact(value))}" for name, value in locked.variables.items()),
+        ]
+        if locked.variables
+        else []
+    )
+    return "\n".join([*lines, ""])
+
+
+def open_bundle(folder: Path) -> EnvFile:
+    """Its environment file, once every file has been checked."""
+    if not (folder / SUMS).is_file():
+        raise BadInput(
+            f"{folder} is a folder, but not a finished bundle: it has no {SUMS}.", code="bad-file"
+        )
+    listed = {
+        name: digest
+        for digest, _, name in (
+            line.partition("  ") for line in read_text(folder / SUMS).content.splitlines() if line
+        )
+    }
+    used = {
+        path.relative_to(folder).as_posix()
+        for pattern in ("channel/*/*", "wheels/*")
+        for path in folder.glob(pattern)
+        if not path.name.startswith(".")
+    }
+
+    def fault(name: str) -> str:
+        path = folder / name
+        if name not in listed or os.path.isabs(name) or ".." in PurePosixPath(name).parts:
+            return f"{path} is not listed in {SUMS}"
+        if not path.is_file():
+            return f"{path} is missing"
+        return f"{path} is damaged" if compute_sum(path, "sha256") != listed[name] else ""
+
+    with ThreadPoolExecutor(4) as pool:
+        if faults := list(
+            filter(
+                None, pool.map(fault, sorted({*listed, *used, "bundle.json", "environment.yml"}))
+            )
+        ):
+            raise BadInput(
+                f"The bundle is not whole: {'; '.join(faults[:5])}.", "Copy it again.", "bad-file"
+            )
+    if (
+        version := json.loads((folder / "bundle.json").read_bytes()).get("conda_gpu_bundle")
+    ) != FORMAT:
+        raise BadInput(
+            f"{folder} is a bundle of format {version}, which needs a newer conda-gpu.",
+            code="bad-file",
+        )
+    return read_file(folder / "environment.yml")

@@ -1,0 +1,58 @@
+"""anaconda-project.yml, for Anaconda's Workbench.
+
+That format keeps one spec per package, and reads a build only in the form name=version=build.
+"""
+
+from __future__ import annotations
+
+import io
+from collections import defaultdict
+
+from conda.models.match_spec import MatchSpec
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import SingleQuotedScalarString as Quoted
+
+from ..plan.model import write_spec
+from ..redact import redact
+from .model import Locked
+
+
+def anaconda_project(locked: Locked, filename: str) -> str:
+    by_name: dict[str, list[MatchSpec]] = defaultdict(list)
+    for spec in map(MatchSpec, locked.specs):
+        by_name[spec.name].append(spec)
+    versions = {record.name: record.version for record in locked.records}
+    packages: list[object] = [
+        _spec(name, specs, versions[name]) for name, specs in by_name.items() if name in versions
+    ]
+    if locked.pip:
+        packages += [
+            *["pip"] * ("pip" not in by_name),
+            {"pip": [Quoted(redact(line)) for line in locked.pip]},
+        ]
+    project = {
+        "name": Quoted(locked.name),
+        "description": Quoted(f"Pinned by conda-gpu for {locked.target}."),
+        "platforms": [locked.target.platform],
+        "channels": [Quoted(redact(name)) for name in locked.channels],
+        "packages": packages,
+        "variables": {
+            Quoted(name): {"default": Quoted(redact(value))}
+            for name, value in locked.variables.items()
+        },
+        "env_specs": {"default": {}},
+    }
+    text = io.StringIO()
+    YAML().dump(project, text)
+    return text.getvalue()
+
+
+def _spec(name: str, specs: list[MatchSpec], version: str) -> str:
+    build = next((each for spec in reversed(specs) if (each := spec.get_raw_value("build"))), None)
+    limits = list(dict.fromkeys(each for spec in specs if (each := spec.get_raw_value("version"))))
+    if not limits:
+        return write_spec(name, None, build)
+    simple = write_spec(name, limits[0])
+    if build or len(limits) > 1 or " " in simple or "~" in simple:
+        return f"{name}={version}" + (f"={build}" if build else "")
+    return simple
