@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import signal
 import subprocess
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+_PARENT_DEATH_SIGNAL = 1
 _KEPT_BYTES = 4 * 2**20
 
 
@@ -52,7 +54,7 @@ def run_all(commands: Iterable[Command], timeout: float) -> list[Outcome]:
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
-                start_new_session=True,
+                **detached(),
             )
             stack.callback(stop, child)
             children.append((child, out, err))
@@ -66,6 +68,19 @@ def run_all(commands: Iterable[Command], timeout: float) -> list[Outcome]:
             Outcome(child.returncode, _tail(out), _tail(err), ended.get(child.pid, timeout))
             for child, out, err in children
         ]
+
+
+def detached() -> dict[str, Any]:
+    """Popen's options for a child that `stop` can end with all of its own, and that on Linux
+    dies with us even when we are killed outright.
+    """
+    if sys.platform != "linux":
+        return {"start_new_session": True}
+    prctl = ctypes.CDLL(None).prctl
+    return {
+        "start_new_session": True,
+        "preexec_fn": lambda: prctl(_PARENT_DEATH_SIGNAL, signal.SIGKILL),
+    }
 
 
 def stop(child: subprocess.Popen[Any]) -> None:

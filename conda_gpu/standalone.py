@@ -26,7 +26,8 @@ def users_base() -> Path | None:
     ]
     roots += [Path(each) for each in [os.environ.get("MAMBA_ROOT_PREFIX")] if each]
     own = Path(sys.prefix).resolve()
-    # Our own conda is on PATH when our environment is active. It is the user's only if CONDA_EXE says so.
+    # Our own conda is on PATH when our environment is active. It is the user's only if
+    # CONDA_EXE says so.
     theirs = (
         root for place, root in enumerate(roots) if root != own or (place == 0 and programs[0])
     )

@@ -159,7 +159,9 @@ def _wheels(site: Path) -> Iterator[Package]:
 
 
 def _listed_by_conda(site: Path, folder: Path) -> bool:
-    """Some recipes install with pip and keep its mark. Their direct_url.json names the build folder."""
+    """Some recipes install with pip and keep its mark. Their direct_url.json names the
+    build folder.
+    """
     origin = folder / "direct_url.json"
     return origin.is_file() and bool(
         re.search(rb"conda-bld|feedstock_root|/croot/|rattler-build", origin.read_bytes())

@@ -47,7 +47,9 @@ class Audit:
             self.by_package[library.package].append(library)
 
     def _in_use(self) -> Iterator[Library]:
-        """A CUDA library that nothing loads, beside the copy that is loaded, cannot fail anything."""
+        """A CUDA library that nothing loads, beside the copy that is loaded, cannot fail
+        anything.
+        """
         loaded = {
             load.path.resolve()
             for loads in self.linking.loads.values()

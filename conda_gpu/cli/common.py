@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from conda.base.context import context
-from conda.reporters import confirm_yn
+from conda.exceptions import CondaSystemExit
 
 from ..errors import BadInput
 from ..target.choose import Statement
@@ -58,8 +58,13 @@ def show_target(out: Console, target: Target) -> None:
 
 
 def confirm(question: str) -> None:
+    """As conda asks, except that the end of the input is not a yes."""
     try:
-        confirm_yn(question)
+        while not context.always_yes and (answer := input(f"{question} ([y]/n)? ").strip().lower()):
+            if answer in ("n", "no"):
+                raise CondaSystemExit("Exiting.")
+            if answer in ("y", "yes"):
+                return
     except EOFError as error:
         raise BadInput("There is nobody to ask.", "Add -y to go ahead.", "bad-usage") from error
 

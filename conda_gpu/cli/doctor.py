@@ -1,4 +1,6 @@
-"""conda gpu doctor: find the cause, in a pasted error, the machine, the shell or the environment."""
+"""conda gpu doctor: find the cause, in a pasted error, the machine, the shell or the
+environment.
+"""
 
 from __future__ import annotations
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from conda.models.match_spec import MatchSpec
+
 from ..doctor.remedy import mendable, remedy_for
 from ..errors import BadInput
-from ..findings import Finding, errors
+from ..findings import Check, Finding, errors
 from ..install.journal import Journal
 from ..install.pip import PipSection, run_section
 from ..install.prefix import check_changeable
@@ -43,16 +45,11 @@ def fix(
     pip = PipSection((tuple(remedy.lines),) if remedy.lines else (), remove=tuple(remedy.remove))
     out.checks, out.findings, out.keep_order = [], [], False
     out.data["diagnosed"] = [each.code for each in errors(diagnosed)]
-    status = 1
-    if remedy.specs:
-        status = install(args, out, prefix, target, remedy.specs, pip, before)
-    elif not args.dry_run:
-        shared.ask(out, "pip will download these wheels.")
-        with Journal(prefix).locked() as journal, journal.changing(replace=False):
-            run_section(prefix, pip, (), out.progress)
-            after = shared.check_environment(out, Verifier(prefix, verifier.state), target)
-            refuse_regressions(prefix, before, after)
-        status = int(shared.failed(after))
+    try:
+        status = _repair(args, out, verifier, target, remedy.specs, pip, before)
+    except BaseException:
+        out.findings += diagnosed
+        raise
     from_checks = {(each.code, each.message) for check in before for each in check.findings}
     remaining = [
         each
@@ -61,3 +58,25 @@ def fix(
     ]
     out.findings += remaining
     return 1 if status or errors(remaining) else 0
+
+
+def _repair(
+    args: Namespace,
+    out: Console,
+    verifier: Verifier,
+    target: Target,
+    specs: list[MatchSpec],
+    pip: PipSection,
+    before: list[Check],
+) -> int:
+    prefix = verifier.prefix
+    if specs:
+        return install(args, out, prefix, target, specs, pip, before)
+    if args.dry_run:
+        return 1
+    shared.ask(out, "pip will download these wheels.")
+    with Journal(prefix).locked() as journal, journal.changing(replace=False):
+        run_section(prefix, pip, (), out.progress)
+        after = shared.check_environment(out, Verifier(prefix, verifier.state), target)
+        refuse_regressions(prefix, before, after)
+    return int(shared.failed(after))

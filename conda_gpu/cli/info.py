@@ -32,12 +32,6 @@ def run(args: Namespace, out: Console) -> int:
         target, problems = detected_target(), tuple(errors(detect().findings))
     if target is None:
         raise GpuError(*problems)
-    target = Target(
-        target.machines,
-        target.platform,
-        target.source,
-        tuple(n for n in target.notes if n.at("error") not in problems),
-    )
     show_target(out, target)
     for kind in target.kinds:
         _show_machine(out, kind, target)

@@ -10,6 +10,7 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 
 from conda import CondaError, CondaMultiError
@@ -18,7 +19,7 @@ from conda.base.context import context
 from conda.exceptions import CondaSignalInterrupt, CondaSystemExit
 
 from ..errors import GpuError
-from ..findings import Finding
+from ..findings import Finding, errors
 from ..redact import redact
 from ..rules.cuda import Version
 from .console import Console
@@ -55,11 +56,13 @@ def main(argv: Sequence[str]) -> int:
     except SystemExit as done:  # --help and --version; also conda's "no" to a question
         if not isinstance(done, CondaSystemExit):
             return int(done.code or 0)
-        status = 0
+        status = int(bool(errors(out.findings)))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (KeyboardInterrupt, CondaError, OSError) as error:
+    except (KeyboardInterrupt, Exception) as error:
+        if context.verbose:
+            out.line("".join(traceback.format_exception(error)), sys.stderr)
         findings, status = _explained(error)
         out.findings = [each for each in out.findings if each not in findings]
         out.report(findings, sys.stderr)
@@ -141,4 +144,8 @@ def _explained(error: BaseException) -> tuple[Sequence[Finding], int]:
         return [Finding("bad-input", text)], 2
     if isinstance(error, CondaError):
         return [Finding(_CONDA_CODES.get(kind, "conda-error"), text)], error.return_code
-    return [Finding("system-error", f"{text}.")], 1
+    if isinstance(error, OSError):
+        return [Finding("system-error", f"{text}.")], 1
+    # conda's own crash report would print the command line, which may hold credentials.
+    fix = "Please report this fault of conda-gpu, with the output of the same command and -v."
+    return [Finding("internal-error", f"{kind}: {text}", fix)], 1

@@ -439,8 +439,8 @@ SIGNATURES = (
         "no-driver",
         ("libcuda.so", "nvcuda.dll", "libnvidia-ml.so"),
         "The driver's library was not found.",
-        r"(?:libcuda|libnvidia-ml)\.so(?:\.1)?'?[:;] (?!undefined|version|no version)|(?:load|"
-        r"find|open).{0,30}(?:nvcuda\.dll|libcuda\.so)",
+        r"(?:libcuda|libnvidia-ml)\.so(?:\.1)?'?[:;] (?!undefined|version|no version)|(?:not|"
+        r"failed to|unable to) (?:load|find|open).{0,30}(?:nvcuda\.dll|libcuda\.so)",
     ),
     Signature(
         "library-missing",
@@ -448,7 +448,8 @@ SIGNATURES = (
         "{0} was not found.",
         r"(?:(?:importerror|oserror|dlerror|libraries): |(?:not|failed to|unable to) (?:load|"
         r"open|dlopen) (?:dynamic )?(?:library |any of "
-        rf"\{{)?'?){_LIBRARY}(?![.\d]*\d)(?!: (?:undefined|version|symbol))|{_LIBRARY}: cannot open shared",
+        rf"\{{)?'?){_LIBRARY}(?![.\d]*\d)(?!: (?:undefined|version|symbol))"
+        rf"|{_LIBRARY}: cannot open shared",
     ),
     Signature(
         "library-missing",

@@ -65,7 +65,9 @@ def capability(clue: Clue, target: Target | None) -> Clue:
 
 
 def by_gpu(clue: Clue, target: Target | None) -> Clue:
-    """Builds drop GPUs before Turing and lag behind those after it, so the GPU tells which it is."""
+    """Builds drop GPUs before Turing and lag behind those after it, so the GPU tells which
+    it is.
+    """
     gpus = target.gpus if target else ()
     if gpus and all(gpu.capability < _TURING for gpu in gpus):
         code = "gpu-too-old"

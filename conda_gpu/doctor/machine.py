@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..audit.linking import DRIVER_LIBRARY, is_stub
 from ..data.signatures import FIXES
-from ..findings import Finding, listed
+from ..findings import Finding, listed, ranked
 from ..rules import cuda
 from ..target.detect import Detection
 from .system import VENDORS, System
@@ -40,7 +40,7 @@ def machine_findings(
     found += [] if explained else detection.findings
     if detection.machine:
         found += _with_driver(system, detection, environ)
-    return found + list(_platform(system, platform))
+    return ranked([*found, *_platform(system, platform)])
 
 
 def driver_advice(system: System) -> str:

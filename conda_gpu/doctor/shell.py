@@ -91,7 +91,8 @@ def shell_findings(
                 if variable.startswith("CUDA_")
                 else f"Take it out of {variable}"
             )
-            # A system's default toolkit on PATH is common and harmless; the other two were set on purpose.
+            # A system's default toolkit on PATH is common and harmless; the other two were set
+            # on purpose.
             yield Finding(
                 "nvcc-mismatch",
                 message,

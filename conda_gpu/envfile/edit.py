@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable
 
@@ -22,7 +21,15 @@ def scalar(text: str, style: str = "", flow: bool = False) -> str:
     plain = _PLAIN.fullmatch(text) and not _NOT_TEXT.fullmatch(text)
     if plain and not style and not (flow and re.search(r"[,\[\]:?]", text)):
         return text
-    return json.dumps(text, ensure_ascii=not text.isprintable())
+    return quoted(text)
+
+
+def quoted(text: str) -> str:
+    escaped = (
+        each if each.isprintable() else f"\\U{ord(each):08x}"
+        for each in re.sub(r'(["\\])', r"\\\1", text)
+    )
+    return f'"{"".join(escaped)}"'
 
 
 class Editor:
@@ -130,7 +137,7 @@ class Editor:
     def add_variables(self, variables: dict[str, str]) -> None:
         root = self.file.root
         node = resolved(root.values.get("variables"))
-        values = [f"{name}: {json.dumps(value)}" for name, value in variables.items()]
+        values = [f"{name}: {quoted(value)}" for name, value in variables.items()]
         if not isinstance(node, Mapping):
             self._start_collection(root, "variables", values, True, "{}")
         elif node.flow:

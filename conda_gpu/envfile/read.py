@@ -78,11 +78,26 @@ def read_file(path: Path) -> EnvFile:
 
 
 def parse_file(path: Path, text: Text) -> EnvFile:
+    """Braces mark a template wherever they stand, but for the value of a variable."""
+    marks = [found.end() - 2 for found in _TEMPLATE.finditer(text.content)]
+    try:
+        file = _parsed(path, text)
+        values = [entry.node for entry in file.variables.values()]
+        marks = [
+            mark for mark in marks if not any(each.start <= mark < each.end for each in values)
+        ]
+        if not marks:
+            return file
+    except BadInput:
+        if not marks:
+            raise
+    line = text.content.count("\n", 0, marks[0]) + 1
+    message = f"{path}, line {line}: this is a template, not an environment file."
+    raise BadInput(message, "Render it first.", "bad-file")
+
+
+def _parsed(path: Path, text: Text) -> EnvFile:
     file = EnvFile(path, text, Mapping(0, 0, 1, 0))
-    template = _TEMPLATE.search(text.content)
-    if template:
-        line = text.content.count("\n", 0, template.start()) + 1
-        raise file.fault(line, "this is a template, not an environment file", "Render it first.")
     try:
         root = parse(text.content)
     except YamlFault as error:

@@ -16,7 +16,7 @@ from conda.gateways.disk.read import compute_sum
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
-from ..envfile.edit import scalar
+from ..envfile.edit import quoted, scalar
 from ..envfile.header import Header, header_lines
 from ..envfile.read import EnvFile, read_file
 from ..errors import BadInput
@@ -130,7 +130,9 @@ def _repodata(locked: Locked, subdir: str) -> str:
 
 
 def _environment(locked: Locked, pip: list[str]) -> str:
-    """The channel holds one build of each package, so names are enough; planning judges them anew."""
+    """The channel holds one build of each package, so names are enough; planning judges
+    them anew.
+    """
     present = {record.name for record in locked.records}
     names = [
         name
@@ -155,7 +157,7 @@ def _environment(locked: Locked, pip: list[str]) -> str:
     lines += (
         [
             "variables:",
-            *(f"  {name}: {json.dumps(redact(value))}" for name, value in locked.variables.items()),
+            *(f"  {name}: {quoted(redact(value))}" for name, value in locked.variables.items()),
         ]
         if locked.variables
         else []

@@ -1,7 +1,8 @@
 """Compiling noarch packages' Python files, on every core, and only once for each Python.
 
 The result does not depend on the prefix, so it is kept inside the package's folder in the cache,
-where `conda clean` removes it with the package. compileall still checks each file against its source.
+where `conda clean` removes it with the package. compileall still checks each file against its
+source.
 """
 
 from __future__ import annotations

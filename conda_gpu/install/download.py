@@ -22,7 +22,8 @@ from ..errors import GpuError
 from ..findings import Finding
 from .workers import Tick
 
-# conda's own download reads 16 kB at a time and hashes in a second pass, at twice the processor time.
+# conda's own download reads 16 kB at a time and hashes in a second pass, at twice the processor
+# time.
 _BLOCK = 2**18
 
 
@@ -68,7 +69,9 @@ def fetch_file(
 
 
 def _continue(record: PackageRecord, path: Path, tick: Tick) -> bool:
-    """Carry on from whatever an earlier try left. False if another process finished it meanwhile."""
+    """Carry on from whatever an earlier try left. False if another process finished it
+    meanwhile.
+    """
     partial, kind, size = (
         path.with_name(f"{path.name}.partial"),
         _hash_kind(record),

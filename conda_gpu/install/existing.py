@@ -90,7 +90,9 @@ def _history(
     named: set[str],
     converted: set[str],
 ) -> tuple[MatchSpec, ...]:
-    """What must stay: what was asked for, at the versions asked for, and what nothing depends on."""
+    """What must stay: what was asked for, at the versions asked for, and what nothing
+    depends on.
+    """
     needed = {spec_name(spec) for record in installed for spec in record.depends}
     ours = {spec_name(pin) for pin in state.pins}
     asked = {name: spec for name, spec in inventory.history.items() if name not in ours}

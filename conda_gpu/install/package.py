@@ -105,16 +105,18 @@ class Package:
             source, target = f"{self.folder}/{entry['_path']}", f"{self.prefix}/{path}"
             try:
                 if path in overridden or (in_bulk and self._link_simply(entry, source, target)):
+                    if self.link_type == LinkType.softlink:
+                        entry["path_type"] = "softlink"
                     if "sha256" in entry and entry["path_type"] == "hardlink":
                         entry.setdefault("sha256_in_prefix", entry["sha256"])
                 else:
                     self.entries[path] = self._link_by_conda(entry, target)
             except FileNotFoundError as error:
-                fix = (
-                    "Run `conda clean --force-pkgs-dirs`, or remove that package's folder, and "
-                    "try again."
-                )
-                raise self._fault(f"{source} is missing from the package cache", fix) from error
+                if os.path.lexists(source):
+                    raise
+                rm_rf(self.folder)
+                fix = "Run the command again: the package has been dropped from the cache."
+                raise self._fault(f"{source} is missing", fix) from error
 
     def _link_simply(self, entry: Entry, source: str, target: str) -> bool:
         large_binary = entry.get("file_mode") == "binary" and entry.get("size_in_bytes", 0) > _LARGE

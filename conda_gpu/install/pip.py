@@ -19,7 +19,7 @@ from ..audit.inventory import python_of
 from ..data.frameworks import BY_PACKAGE
 from ..errors import GpuError
 from ..findings import Finding
-from ..processes import stop
+from ..processes import detached, stop
 from ..rules.builds import uses_cuda
 
 _INCLUDE = re.compile(r"^(-r|-c|--requirement|--constraint)[\s=]*(?!\s|\w\w+:|\$)(.+)")
@@ -115,7 +115,7 @@ def _stream(
         cwd=folder,
         encoding="utf-8",
         errors="replace",
-        start_new_session=True,
+        **detached(),
         **pipes,
     ) as child:  # type: ignore[call-overload]
         try:

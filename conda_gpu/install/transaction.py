@@ -112,6 +112,8 @@ def _perform(actions: Sequence[Any]) -> None:
 
 
 def _unlink(prefix: str, records: Sequence[PackageRecord], shared: dict[str, Any]) -> None:
+    if records:
+        PrefixData(prefix).reload()  # before its records start to go
     for record in records:
         _perform(RemoveMenuAction.create_actions(shared, record, prefix))
         run_script(prefix, record, "pre-unlink", prefix)
@@ -172,7 +174,9 @@ def _write_history(
 
 
 def history_specs(plan: Plan) -> tuple[MatchSpec, ...]:
-    """The user's specs with our pins, so that `conda export --from-history` keeps the GPU builds."""
+    """The user's specs with our pins, so that `conda export --from-history` keeps the GPU
+    builds.
+    """
     by_name: dict[str, MatchSpec] = {}
     for spec in (*plan.specs, *plan.request.defaults, *map(MatchSpec, plan.pins)):
         spec = MatchSpec(redact(str(spec))) if spec.get("channel") else spec

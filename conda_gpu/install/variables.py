@@ -9,7 +9,9 @@ from ..plan.model import Plan
 
 
 def build_variables(plan: Plan) -> dict[str, str]:
-    """The architectures to compile for, as PyTorch, CMake and TensorFlow's Bazel build read them."""
+    """The architectures to compile for, as PyTorch, CMake and TensorFlow's Bazel build read
+    them.
+    """
     capabilities = sorted({gpu.capability for gpu in plan.target.gpus})
     if not plan.request.build_tools or not capabilities:
         return {}

@@ -39,7 +39,9 @@ def in_parallel(
     work: Callable[[PackageRecord, Tick], object],
     progress: Progress,
 ) -> None:
-    """Largest first. After a failure, Ctrl-C or the parent's death, workers end at their next tick."""
+    """Largest first. After a failure, Ctrl-C or the parent's death, workers end at their
+    next tick.
+    """
     records = sorted(records, key=lambda record: -(record.get("size", 0) or 0))
     forking = sys.platform == "linux"
     tools: Any = multiprocessing.get_context("fork" if forking else "spawn")

@@ -171,7 +171,9 @@ class Candidates:
     def forced(
         self, names: Iterable[str], toolkits: int, only: Mapping[str, set[Build]]
     ) -> dict[str, set[Build]]:
-        """`only`, plus each package that all open builds of a needed one depend on, likewise narrowed."""
+        """`only`, plus each package that all open builds of a needed one depend on,
+        likewise narrowed.
+        """
         narrowed = dict(only)
         pending = deque(dict.fromkeys(names))
         while pending:

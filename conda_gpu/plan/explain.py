@@ -24,6 +24,8 @@ def why_no_environment(candidates: Candidates, names: list[str]) -> Finding | No
     for name in ordered:
         if not candidates.usable(name, toolkits):
             return why_not(candidates, name, toolkits)
+        if name in TOOLKIT_PINS and name == ordered[0]:
+            toolkits &= candidates.spec_mask(name)
     narrowing: list[str] = []
     for name in ordered:
         mask = candidates.spec_mask(name)

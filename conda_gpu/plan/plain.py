@@ -28,7 +28,9 @@ class _Lenient(Judge):
 def plain_faults(
     specs: list[MatchSpec], request: Request, target: Target, index: Index
 ) -> list[Finding]:
-    """`request` holds the user's own specs, which say what counts; `specs` are the ones to solve."""
+    """`request` holds the user's own specs, which say what counts; `specs` are the ones to
+    solve.
+    """
     judge = Judge(request, Wanted(list(request.specs)), target, index)
     with simulating(target) as virtual:
         lenient = Candidates(

@@ -238,7 +238,7 @@ def _findings(outcome: Outcome) -> list[Finding]:
             Finding("driver-known-fault", message, "Upgrade the driver to 535 or later.", "warning")
         )
     computes = any(judge.framework(b) or judge.needs_code(b) for b in solution.builds.values())
-    if not (target.cpu or computes or toolkit or judge.request.from_pip):
+    if not (target.cpu or computes or toolkit or judge.request.from_pip or judge.exempt):
         message = "None of these packages computes on a GPU."
         found.append(Finding("no-framework", message, severity="warning"))
     return found

@@ -18,6 +18,8 @@ from conda.gateways.repodata import conda_http_errors
 from conda.gateways.repodata.zstd import download_repodata
 from conda.models.channel import Channel
 
+from ..redact import redact
+
 
 def index_file(channel: Channel, url: str) -> Path:
     """Offline, the file may not exist."""
@@ -30,7 +32,11 @@ def index_file(channel: Channel, url: str) -> Path:
     compressed = context.repodata_use_zst and cache.state.should_check_format("zst")
     if url.startswith("http") and compressed and context.ssl_verify and _refresh(cache, url):
         return Path(cache.cache_path_json)
-    return Path(fetch.fetch_latest_path()[0])
+    path = Path(fetch.fetch_latest_path()[0])
+    if redact(url) != url and cache.load_state().get("url") == url:
+        cache.state["url"] = redact(url)  # conda notes the URL here, with its credentials
+        cache.refresh(cache.state.get("refresh_ns", 0))
+    return path
 
 
 def _refresh(cache: Any, url: str) -> bool:

@@ -191,7 +191,9 @@ class _Problem:
                 json.dumps(record)
             )
         asked = [spec.name for spec in self.candidates.judge.request.history]
-        (meta / "history").write_text(f"==> 2000-01-01 00:00:00 <==\n# update specs: {asked}\n")
+        (meta / "history").write_text(
+            f"==> 2000-01-01 00:00:00 <==\n# cmd: conda\n# update specs: {asked}\n"
+        )
         # The solver takes an installed record's dependencies as met, so it is told to meet ours.
         ours = {
             spec

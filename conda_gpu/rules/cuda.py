@@ -94,7 +94,9 @@ def driver_numbers(driver: str) -> tuple[int, ...]:
 
 
 def driver_row(driver: str) -> Toolkit:
-    """The row of a driver's branch. Windows numbers run ahead within a branch, which this allows."""
+    """The row of a driver's branch. Windows numbers run ahead within a branch, which this
+    allows.
+    """
     number = driver_numbers(driver)[0]
     return max((row for row in TOOLKITS if row.branch <= number), default=TOOLKITS[0])
 

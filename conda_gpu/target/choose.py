@@ -59,9 +59,7 @@ def stated_target(statement: Statement) -> Target | None:
 
 def detected_target() -> Target | None:
     detection = detect()
-    notes = tuple(
-        each.at("warning") if each.severity == "error" else each for each in detection.findings
-    )
+    notes = tuple(each for each in detection.findings if each.severity != "error")
     return (
         Target((detection.machine,), context.subdir, "detected", notes)
         if detection.machine
@@ -72,7 +70,9 @@ def detected_target() -> Target | None:
 def find_target(
     statement: Statement, remembered: Target | None = None, pinned: Target | None = None
 ) -> Target | None:
-    """Options; the environment's own target; the .condarc default; this machine; a file's comment."""
+    """Options; the environment's own target; the .condarc default; this machine; a file's
+    comment.
+    """
     target = stated_target(statement) or remembered
     if not target and (default := settings.default_target()):
         path = Path(os.path.expandvars(default)).expanduser()
@@ -98,7 +98,10 @@ def planning_target(
         raise GpuError(
             Finding("unsupported-platform", f"There is no CUDA for {target.platform}.", fix)
         )
-    return _overridden(target) if target.source == "detected" else target
+    if target.source != "detected":
+        return target
+    hidden = (each.at("warning") for each in errors(detect().findings))
+    return _overridden(replace(target, notes=(*hidden, *target.notes)))
 
 
 def _overridden(target: Target) -> Target:

@@ -64,7 +64,8 @@ def find_gpu(text: str) -> Gpu:
 
 def complete_gpu(start: str) -> Gpu:
     """The GPU whose name was cut short after `start`, if only one capability fits."""
-    key, whole = _key(start), start.endswith((" ", "-"))
+    key = _key(start)
+    whole = not _key(re.split(r"[ -]", start)[-1])  # the model's number was not cut
     matches = [
         gpu
         for name, gpus in _names().items()

@@ -185,7 +185,9 @@ def _best(rows: list[Row], lines: list[Line], context: Context) -> Row | None:
 
 
 def _changes(lines: list[Line], rows: list[Row], context: Context) -> dict[Line, str | None]:
-    """The same versions for another CUDA, or else the nearest newer ones, or else the newest that run."""
+    """The same versions for another CUDA, or else the nearest newer ones, or else the
+    newest that run.
+    """
     main = next((line for line in lines if line.versions), lines[0])
     same = [row for row in rows if _overlaps(row, main.versions)]
     floor = min((Release(row["from"]) for row in same), default=Release("0"))
