@@ -208,6 +208,11 @@ def test_numba_counts_only_when_asked_for(prefix):
     assert (prefix.codes("H100:580"), prefix.codes("H100:595")) == ([("error", "ptx-too-new")], [])
 
 
+def test_any_library_that_a_framework_lacks(prefix):
+    torch(prefix, needed=["libmkl_core.so.2", "libc.so.6", "libcuda.so.1"])
+    assert prefix.codes() == [("error", "library-missing")]
+
+
 def test_a_missing_library(prefix):
     (found,) = torch(prefix, needed=["libcudnn.so.9"]).findings()
     assert (found.code, "libcudnn.so.9" in found.message) == ("library-missing", True)

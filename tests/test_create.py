@@ -143,12 +143,18 @@ def test_a_new_environment_that_fails_is_kept_for_the_doctor(create, machine, en
 @pytest.mark.parametrize(
     ("arguments", "status", "code"),
     [
-        (["nope"], 2, "package-not-found"), (["cupy", "--gpu", "GTX 9"], 2, "unknown-gpu"), (["cupy=>1<"], 2, "bad-input"),
-        (["cupy", "--gpu", "T4", "--driver", "12.4"], 2, "bad-driver"), (["-f", "none.yml"], 2, "bad-file"),
-        (["cupy", "-c", "./nowhere"], 2, "channel-unreachable"), (["cupy", "--bogus"], 2, "bad-usage"), ([], 2, "bad-usage"),
-        (["cupy", "--gpu", "K80"], 1, "gpu-too-old"), (["cupy", "--platform", "osx-arm64"], 1, "unsupported-platform"),
+        (["nope"], 2, "package-not-found"),
+        (["cupy", "--gpu", "GTX 9"], 2, "unknown-gpu"),
+        (["cupy=>1<"], 2, "bad-input"),
+        (["cupy", "--gpu", "T4", "--driver", "12.4"], 2, "bad-driver"),
+        (["-f", "none.yml"], 2, "bad-file"),
+        (["cupy", "-c", "./nowhere"], 2, "channel-unreachable"),
+        (["cupy", "--bogus"], 2, "bad-usage"),
+        ([], 2, "bad-usage"),
+        (["cupy", "--gpu", "K80"], 1, "gpu-too-old"),
+        (["cupy", "--platform", "osx-arm64"], 1, "unsupported-platform"),
     ],
-)  # fmt: skip
+)
 def test_bad_input_changes_nothing(create, env, arguments, status, code):
     result = create(*arguments, "--json", status=status)
     assert (result.codes[0], result.json["ok"], env.exists(), list(Path().iterdir())) == (
@@ -175,7 +181,8 @@ def test_plugins_that_gate_conda_create_see_the_files_channels(gpu, shop, tmp_pa
     (info.parent / "terms.py").write_text(
         "from conda import CondaError, plugins\nfrom conda.base.context import context\n"
         "def check(command): raise CondaError(f'accept the terms of {context.channels}')\n"
-        "@plugins.hookimpl\ndef conda_pre_commands(): yield plugins.types.CondaPreCommand('t', check, {'create'})\n"
+        "@plugins.hookimpl\ndef conda_pre_commands():\n"
+        "    yield plugins.types.CondaPreCommand('t', check, {'create'})\n"
     )
     Path("e.yml").write_text(f"channels: [{shop}]\ndependencies: [tool]\n")
     assert (

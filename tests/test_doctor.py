@@ -98,15 +98,16 @@ def test_errors_captured_on_an_h100(path):
 @pytest.mark.parametrize(
     "text",
     [
-        "KeyError: 'loss'", "HTTP error 803 from the proxy", "GPU epoch 3: error 35.2%, error 100.0",
+        "KeyError: 'loss'",
+        "HTTP error 803 from the proxy",
+        "GPU epoch 3: error 35.2%, error 100.0",
         "Could not load dynamic library 'libnvinfer.so.7'; dlerror: libnvinfer.so.7: cannot "
-"open shared object file",
+        "open shared object file",
         "Unable to register cuDNN factory: Attempting to register factory for plugin cuDNN",
-        (
-"Successfully opened dynamic library libcudart.so.11.0"
-), "Successfully opened dynamic library libcuda.so.1",
+        ("Successfully opened dynamic library libcudart.so.11.0"),
+        "Successfully opened dynamic library libcuda.so.1",
     ],
-)  # fmt: skip
+)
 def test_no_guessing(text):
     assert codes(text) == []
 

@@ -52,11 +52,8 @@ def files(draw):
             ]
         )
     )
-    items = [
-        f"{indent}- "
-        f"{draw(st.sampled_from(['{}', '{!r}', chr(34) + '{}' + chr(34)])).format(each)}{draw(comment)}"
-        for each in specs
-    ]
+    quoting = st.sampled_from(["{}", "{!r}", '"{}"'])
+    items = [f"{indent}- {draw(quoting).format(each)}{draw(comment)}" for each in specs]
     if draw(st.booleans()):
         items.insert(
             draw(st.integers(0, len(items))),
@@ -272,7 +269,7 @@ def test_a_cpu_variant(pin):
     pin("--cpu", "-o", "cpu.yml")
     read = from_file("cpu.yml").dependencies
     assert (sorted(read["conda"]), read["pip"]) == (
-        ["pip", "pytorch", "pytorch=*=*cpu*"],
+        ["pip", "pytorch", "pytorch[build=*cpu*]"],
         ["jax==0.5"],
     )
 

@@ -21,14 +21,26 @@ codes = st.lists(
 @pytest.mark.parametrize(
     ("code", "gpu", "expected"),
     [
-        ("60", "6.1", Fit.NATIVE), ("86", "8.9", Fit.NATIVE), ("86", "8.0", Fit.NONE),
-        ("89", "9.0", Fit.NONE), ("100", "12.0", Fit.NONE), ("100", "10.3", Fit.NATIVE),
-        ("90a", "9.0", Fit.NATIVE), ("+90a", "10.0", Fit.NONE), ("120a", "12.1", Fit.NONE),
-        ("100f", "10.7", Fit.NATIVE), ("+100f", "12.0", Fit.NONE), ("+75", "9.0", Fit.PTX),
-        ("+120", "10.0", Fit.NONE), ("80 86", "8.7", Fit.NONE), ("87", "8.9", Fit.NONE),
-        ("101", "11.0", Fit.NATIVE), ("101", "10.3", Fit.NONE), ("72", "7.5", Fit.NONE),
+        ("60", "6.1", Fit.NATIVE),
+        ("86", "8.9", Fit.NATIVE),
+        ("86", "8.0", Fit.NONE),
+        ("89", "9.0", Fit.NONE),
+        ("100", "12.0", Fit.NONE),
+        ("100", "10.3", Fit.NATIVE),
+        ("90a", "9.0", Fit.NATIVE),
+        ("+90a", "10.0", Fit.NONE),
+        ("120a", "12.1", Fit.NONE),
+        ("100f", "10.7", Fit.NATIVE),
+        ("+100f", "12.0", Fit.NONE),
+        ("+75", "9.0", Fit.PTX),
+        ("+120", "10.0", Fit.NONE),
+        ("80 86", "8.7", Fit.NONE),
+        ("87", "8.9", Fit.NONE),
+        ("101", "11.0", Fit.NATIVE),
+        ("101", "10.3", Fit.NONE),
+        ("72", "7.5", Fit.NONE),
     ],
-)  # fmt: skip
+)
 def test_code_on_gpu(code, gpu, expected):
     assert fit(parse_codes(code), V(gpu), V("9.0")) is expected
 
@@ -55,11 +67,16 @@ def test_cuda_of_a_driver(driver, expected):
 @pytest.mark.parametrize(
     ("toolkit", "driver", "windows", "runs"),
     [
-        ("12.9", "525.60.13", False, True), ("12.9", "525", False, True), ("12.9", "527.41", True, False),
-        ("11.8", "450.51.05", False, False), ("11.8", "450.80.02", False, True), ("13.0", "575", False, False),
-        ("10.2", "418", False, False), ("10.2", "580", False, True),
+        ("12.9", "525.60.13", False, True),
+        ("12.9", "525", False, True),
+        ("12.9", "527.41", True, False),
+        ("11.8", "450.51.05", False, False),
+        ("11.8", "450.80.02", False, True),
+        ("13.0", "575", False, False),
+        ("10.2", "418", False, False),
+        ("10.2", "580", False, True),
     ],
-)  # fmt: skip
+)
 def test_minor_version_compatibility(toolkit, driver, windows, runs):
     assert cuda.driver_runs(V(toolkit), driver, cuda.driver_row(driver).cuda, windows) is runs
 
@@ -67,11 +84,17 @@ def test_minor_version_compatibility(toolkit, driver, windows, runs):
 @pytest.mark.parametrize(
     ("toolkit", "gpu", "exact", "fault"),
     [
-        ("11.3", "8.9", False, None), ("11.3", "8.9", True, "gpu-too-new"), ("11.7", "9.0", False, "gpu-too-new"),
-        ("13.0", "7.0", False, "gpu-too-old"), ("12.0", "3.7", False, "gpu-too-old"), ("11.0", "3.0", False, "gpu-too-old"),
-        ("12.9", "11.0", False, "gpu-too-new"), ("14.0", "13.0", False, None), ("13.0", "12.2", False, None),
+        ("11.3", "8.9", False, None),
+        ("11.3", "8.9", True, "gpu-too-new"),
+        ("11.7", "9.0", False, "gpu-too-new"),
+        ("13.0", "7.0", False, "gpu-too-old"),
+        ("12.0", "3.7", False, "gpu-too-old"),
+        ("11.0", "3.0", False, "gpu-too-old"),
+        ("12.9", "11.0", False, "gpu-too-new"),
+        ("14.0", "13.0", False, None),
+        ("13.0", "12.2", False, None),
     ],
-)  # fmt: skip
+)
 def test_toolkit_covers_gpu(toolkit, gpu, exact, fault):
     assert cuda.gpu_fault(V(toolkit), V(gpu), exact) == fault
 

@@ -28,10 +28,14 @@ def test_a_pass_changes_nothing_and_runs_activated(verify, env, home):
 @pytest.mark.parametrize(
     ("mode", "code"),
     [
-        ("wrong", "wrong-result"), ("crash", "probe-crashed"), ("exit", "probe-crashed"), ("hang", "probe-timeout"),
-        ("error:boom", "probe-failed"), ("error:CUDA_ERROR_UNSUPPORTED_PTX_VERSION", "ptx-too-new"),
+        ("wrong", "wrong-result"),
+        ("crash", "probe-crashed"),
+        ("exit", "probe-crashed"),
+        ("hang", "probe-timeout"),
+        ("error:boom", "probe-failed"),
+        ("error:CUDA_ERROR_UNSUPPORTED_PTX_VERSION", "ptx-too-new"),
     ],
-)  # fmt: skip
+)
 def test_a_failing_probe_is_a_finding(verify, mode, code):
     limit = 4 if mode == "hang" else 60
     result = verify(

@@ -20,15 +20,35 @@ H100 = Path(__file__).parent / "data/h100"
 @pytest.mark.parametrize(
     ("name", "capability"),
     [
-        ("RTX 4090", "8.9"), ("rtx4090", "8.9"), ("4090", "8.9"), ("a100", "8.0"), ("sm_89", "8.9"), ("8.9", "8.9"),
-        ("sm_120a", "12.0"), ("NVIDIA A100-SXM4-80GB", "8.0"), ("Tesla V100-PCIE-16GB", "7.0"), ("A10", "8.6"),
-        ("NVIDIA GeForce RTX 3080 Ti Laptop GPU", "8.6"), ("1080ti", "6.1"), ("NVIDIA H100 80GB HBM3", "9.0"),
-        ("NVIDIA RTX 6000 Ada Generation", "8.9"), ("Quadro RTX 6000", "7.5"), ("A6000", "8.6"), ("TITAN V", "7.0"),
-        ("NVIDIA RTX PRO 6000 Blackwell Server Edition", "12.0"), ("GRID V100D-32C", "7.0"), ("TITAN X (Pascal)", "6.1"),
-        ("A100-SXM4-80GB MIG 3g.40gb", "8.0"), ("GeForce RTX 4090 D", "8.9"), ("Orin (nvgpu)", "8.7"), ("13.0", "13.0"),
-        ("NVIDIA GH200 480GB", "9.0"), ("NVIDIA A40-48C", "8.6"), ("RTX 2070 Super with Max-Q Design", "7.5"),
+        ("RTX 4090", "8.9"),
+        ("rtx4090", "8.9"),
+        ("4090", "8.9"),
+        ("a100", "8.0"),
+        ("sm_89", "8.9"),
+        ("8.9", "8.9"),
+        ("sm_120a", "12.0"),
+        ("NVIDIA A100-SXM4-80GB", "8.0"),
+        ("Tesla V100-PCIE-16GB", "7.0"),
+        ("A10", "8.6"),
+        ("NVIDIA GeForce RTX 3080 Ti Laptop GPU", "8.6"),
+        ("1080ti", "6.1"),
+        ("NVIDIA H100 80GB HBM3", "9.0"),
+        ("NVIDIA RTX 6000 Ada Generation", "8.9"),
+        ("Quadro RTX 6000", "7.5"),
+        ("A6000", "8.6"),
+        ("TITAN V", "7.0"),
+        ("NVIDIA RTX PRO 6000 Blackwell Server Edition", "12.0"),
+        ("GRID V100D-32C", "7.0"),
+        ("TITAN X (Pascal)", "6.1"),
+        ("A100-SXM4-80GB MIG 3g.40gb", "8.0"),
+        ("GeForce RTX 4090 D", "8.9"),
+        ("Orin (nvgpu)", "8.7"),
+        ("13.0", "13.0"),
+        ("NVIDIA GH200 480GB", "9.0"),
+        ("NVIDIA A40-48C", "8.6"),
+        ("RTX 2070 Super with Max-Q Design", "7.5"),
     ],
-)  # fmt: skip
+)
 def test_names(name, capability):
     assert str(find_gpu(name).capability) == capability
 

@@ -33,10 +33,15 @@ class Linking:
             root: [
                 load
                 for load in self.loader.closure(root, self._opened_by(root), follow)
-                if listed_row(load.name) or load.name == DRIVER_LIBRARY
+                if listed_row(load.name) or load.name == DRIVER_LIBRARY or self._stops(root, load)
             ]
             for root in self.roots
         }
+
+    def _stops(self, root: Path, load: Load) -> bool:
+        """Any library that is not there keeps a framework from loading, CUDA's or not."""
+        from_elsewhere = self.inventory.windows or load.name.startswith("libnvidia-")
+        return not (load.path or from_elsewhere) and is_main(root, self.inventory.files[root])
 
     def _opened_by(self, root: Path) -> list[str]:
         """The names under which a framework would open its run-time libraries."""

@@ -21,6 +21,8 @@ class Need:
     cuda: str = ""
     versions: str = ""
     channel: str = ""
+    #: Only for builds that depend on this package.
+    beside: str = ""
     feature: str = ""
     hint: str = ""
 
@@ -102,7 +104,7 @@ FRAMEWORKS = (
         wheels=("torch",),
         libraries=("libtorch_cuda.so", "libtorch_cuda_c[up]*.so", "torch_cuda*.dll", "libtorch.so"),
         # Later MKL releases dropped iJIT_NotifyEvent, which these builds import.
-        needs=(Need("pytorch", ("mkl <2024.1",), channel="pytorch"),),
+        needs=(Need("pytorch", ("mkl <2024.1",), channel="pytorch", beside="mkl"),),
     ),
     Framework(
         "torchvision",
@@ -259,6 +261,8 @@ FRAMEWORKS = (
         cpu_names=("faiss-cpu",),
         wheels=("faiss-gpu*", "faiss-cpu"),
         libraries=("libfaiss*.so*", "faiss*.dll", "_swigfaiss*"),
+        # These link MKL's .so.2 libraries, which MKL 2026 no longer has, and set no limit.
+        needs=(Need("libfaiss", ("mkl <2026",), versions="<1.11", beside="mkl"),),
     ),
     Framework(
         "openmm",
@@ -276,7 +280,7 @@ FRAMEWORKS = (
         builds="jit",
         backends=("cupy",),
         # Chainer ended in 2022, and imports what later releases of these removed.
-        needs=(Need("chainer", ("cupy <13", "numpy <1.24", "setuptools <81")),),
+        needs=(Need("chainer", ("cupy <13", "numpy <1.24", "setuptools <70", "cudnn <9")),),
     ),
     Framework(
         "caffe",

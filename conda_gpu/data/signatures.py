@@ -110,6 +110,7 @@ def _cuda_error(
                     "status ",
                     "returned ",
                     "error(",
+                    "error (",
                 )
             ),
             means,

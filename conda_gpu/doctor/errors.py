@@ -33,12 +33,14 @@ def read_blocks(file: BinaryIO) -> Iterator[str]:
 def diagnose_text(blocks: Iterable[str], target: Target | None) -> list[Finding]:
     """The likeliest cause as an error, then other candidates. Empty if nothing is recognised."""
     clues: dict[int, Clue] = {}
-    tail = ""
+    tail = text = ""
     for block in blocks:
-        raw = tail + block
+        raw, last = tail + block, text
         text, tail = _plain(raw), raw[-4 * _NEAR :]
         for place, signature in enumerate(SIGNATURES):
-            if place not in clues and (clue := _match(signature, text)):
+            # A match at the very end of a block may gain its numbers from the next one.
+            open_ = place not in clues or (last and last.endswith(clues[place].near))
+            if open_ and (clue := _match(signature, text)):
                 clues[place] = clue
     if not clues:
         return []

@@ -152,5 +152,6 @@ class Judge:
             for need in (framework.needs if framework else ())
             if need.package == build.name
             and builds.version_in(build.version, need.versions)
+            and need.beside in ("", *map(builds.spec_name, build.depends))
             and need.channel in ("", builds.convention(build.channel, build))
         )

@@ -66,7 +66,7 @@ def conda_forge(path, platform="linux-64"):
         "pip 25.0",
         "numpy 1.23.0",
         "numpy 2.0.0",
-        "setuptools 80.0",
+        "setuptools 69.0",
     ):
         c.add(name)
     for version, cuda in (

@@ -93,7 +93,7 @@ def main(name: str, job: str, path: str) -> int:
         traceback.print_exc()
         code = error.code if isinstance(error, Fault) else ""
         text = str(error) if code else "".join(traceback.format_exception_only(type(error), error))
-        run.report(event="failed", code=code, error=text.strip())
+        run.report(event="failed", code=code, error=text.strip(), trace=traceback.format_exc())
         return 1
     run.report(event="done")
     return 0

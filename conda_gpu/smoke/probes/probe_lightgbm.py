@@ -24,5 +24,5 @@ def check(run: "Run") -> None:
 
 
 def bench(run: "Run") -> None:
-    table = np.random.RandomState(0).rand(300000, 50)
+    table = np.random.RandomState(0).rand(100000, 50)
     run.race("tree training", lambda: _fit(table, "cuda", 50), lambda: _fit(table, "cpu", 50))

@@ -30,7 +30,7 @@ def _product(a: Any, out: Any) -> None:
 
 def check(run: "Run") -> None:
     _refuse_simulator(run)
-    values = np.arange(32, dtype="float32")
+    values: Any = np.arange(32, dtype="float32")
     with run.step("compiled kernel"):
         on_device = cuda.to_device(values)
         cuda.jit(_wave)[1, 32](on_device)

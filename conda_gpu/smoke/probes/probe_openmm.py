@@ -33,19 +33,20 @@ def _energy(platform: str, side: int) -> Any:
     return energy
 
 
-def _require_cuda() -> None:
+def _require_cuda(run: "Run") -> None:
     platforms = map(openmm.Platform.getPlatform, range(openmm.Platform.getNumPlatforms()))
     if "CUDA" not in [platform.getName() for platform in platforms]:
         failures = [each for each in openmm.Platform.getPluginLoadFailures() if "CUDA" in each]
-        raise ImportError(failures[0] if failures else "OpenMM was not compiled with CUDA")
+        run.require(failures, "cpu-build", "this OpenMM has no CUDA plugin")
+        raise ImportError(failures[0])
 
 
 def check(run: "Run") -> None:
-    _require_cuda()
+    _require_cuda(run)
     with run.step("compiled forces"):
         run.agree(_energy("CUDA", 3)(), _energy("Reference", 3)())
 
 
 def bench(run: "Run") -> None:
-    _require_cuda()
+    _require_cuda(run)
     run.race("molecular dynamics", _energy("CUDA", 20), _energy("CPU", 20))

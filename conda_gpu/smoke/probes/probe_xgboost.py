@@ -39,7 +39,7 @@ def check(run: "Run") -> None:
 
 
 def bench(run: "Run") -> None:
-    gpu, cpu = _data(500000, 50), _data(500000, 50)
+    gpu, cpu = _data(250000, 50), _data(250000, 50)
     run.race(
         "tree training", lambda: _train(run, gpu, True, 30), lambda: _train(run, cpu, False, 30)
     )
