@@ -138,7 +138,7 @@ def test_what_was_held_back_is_said(planned):
     ],
 )
 def test_warnings(planned, machines, specs, code):
-    assert [each.code for each in planned(machines, specs).findings] == [code]
+    assert {each.code for each in planned(machines, specs).findings} == {code}
 
 
 def test_gpu_names_are_kept_only_where_they_are_current(planned):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TextIO
@@ -20,6 +22,9 @@ SCHEMA_VERSION = 1
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {"ok": 32, "FAIL": 31, "error": 31, "warn": 33, "warning": 33}
 _MARKS = {"ok": "ok", "warning": "warn", "failed": "FAIL", "skipped": "skip"}
+STILL_PLANNING = "Still reading the channels and solving."
+STILL_TESTING = "        The smoke tests are still running."
+_PATIENCE = 4
 _GLUE = "\ue000"
 
 
@@ -69,6 +74,17 @@ class Console:
     def progress(self, text: str) -> None:
         if not self.quiet:
             self.line(text)
+
+    @contextlib.contextmanager
+    def patience(self, text: str) -> Iterator[None]:
+        """Say what is going on, if it turns out to take long."""
+        timer = threading.Timer(_PATIENCE, self.progress, [text])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
     def report(self, findings: Iterable[Finding], stream: TextIO | None = None) -> None:
         for finding in findings:

@@ -26,7 +26,7 @@ from ..target.model import Target
 from . import steps as shared
 from .common import show_target, statement
 from .console import Console
-from .show import show_file_plan
+from .show import plan_file
 from .source import (
     DEFAULT_FILE,
     Source,
@@ -53,8 +53,7 @@ def run(args: Namespace, out: Console) -> int:
     _use_platform(args, target)
     show_target(out, target)
     planner = planner_for(args, source, target)
-    planned = planner.plan(source.file)
-    show_file_plan(out, planned)
+    planned = plan_file(out, planner, source.file)
     steps = steps_for(planned.plan, prefix)
     work = shared.announce(out, planned.plan, steps)
     if args.dry_run:
@@ -65,7 +64,7 @@ def run(args: Namespace, out: Console) -> int:
     def replan(measured: Mapping[str, str]) -> Plan:
         nonlocal planned
         planner.base = replace(planner.base, measured=measured)
-        show_file_plan(out, planned := planner.plan(source.file))
+        planned = plan_file(out, planner, source.file)
         return planned.plan
 
     plan, steps = shared.download(out, prefix, planned.plan, steps, replan)

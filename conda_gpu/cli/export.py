@@ -26,7 +26,7 @@ from ..wheels.lines import pip_lines
 from .common import show_target, statement
 from .console import Console
 from .progress import downloading
-from .show import show_file_plan
+from .show import plan_file
 from .source import DEFAULT_FILE, file_variables, load_source, planner_for
 from .verify import open_environment
 
@@ -75,8 +75,7 @@ def _from_plan(args: Namespace, out: Console) -> Locked:
     )
     target = planning_target(statement(args), pinned=source.header.target)
     show_target(out, target)
-    planned = planner_for(args, source, target).plan(source.file)
-    show_file_plan(out, planned)
+    planned = plan_file(out, planner_for(args, source, target), source.file)
     plan, file = planned.plan, planned.file
     lines = [line.text for line in pip_lines(file, target.platform) if not line.includes]
     return Locked(

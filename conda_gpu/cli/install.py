@@ -26,7 +26,7 @@ from ..target.model import Target
 from ..verification import Verifier
 from . import steps as shared
 from .common import existing_prefix, pass_gates, show_target, statement
-from .console import Console
+from .console import STILL_PLANNING, Console
 from .show import show_plan
 from .source import base_request
 
@@ -72,7 +72,9 @@ def install(
     index = open_index(request, target)
 
     def replan(measured: Mapping[str, str]) -> Plan:
-        show_plan(out, planned := plan(replace(request, measured=measured), target, index))
+        with out.patience(STILL_PLANNING):
+            planned = plan(replace(request, measured=measured), target, index)
+        show_plan(out, planned)
         return planned
 
     planned = replan(request.measured)

@@ -14,7 +14,7 @@ from ..files import check_new, read_text, write_atomic
 from ..target.choose import planning_target
 from .common import show_target, statement
 from .console import Console
-from .show import show_file_plan
+from .show import plan_file
 from .source import DEFAULT_FILE, load_source, pinned_file, planner_for
 
 
@@ -44,8 +44,7 @@ def run(args: Namespace, out: Console) -> int:
         return 1 if faults else 0
     if len(source.file.pip_blocks) > 1 and not args.upgrade:
         raise Refusal(several_blocks(source.file))
-    planned = planner.plan(source.file)
-    show_file_plan(out, planned)
+    planned = plan_file(out, planner, source.file)
     file = pinned_file(args, source, planned, path)
     after = file.text.content
     diff = list(

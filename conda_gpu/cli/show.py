@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..envfile.planning import FilePlan
+from ..envfile.planning import FilePlan, FilePlanner
+from ..envfile.read import EnvFile
 from ..findings import Finding, listed
 from ..plan.model import Choice, Plan
 from ..rules.code import Fit, fit, parse_codes
 from ..rules.cuda import ptx_for_cuda
 from ..target.model import Machine
-from .console import Console
+from .console import STILL_PLANNING, Console
 
 
-def show_file_plan(out: Console, planned: FilePlan) -> None:
+def plan_file(out: Console, planner: FilePlanner, file: EnvFile) -> FilePlan:
+    """Plan a file, and show the plan."""
+    with out.patience(STILL_PLANNING):
+        planned = planner.plan(file)
     show_plan(out, planned.plan, planned.wheels.choices)
     if planned.wheels.pins:
         out.data["pip_pins"] = planned.wheels.pins
     out.report((*planned.wheels.findings, *planned.notes))
+    return planned
 
 
 def show_plan(out: Console, plan: Plan, wheels: Sequence[Choice] = ()) -> None:

@@ -22,7 +22,7 @@ from ..smoke.compile import visual_studio_finding
 from ..target.model import Target
 from ..verification import Verifier
 from .common import confirm
-from .console import Console
+from .console import STILL_TESTING, Console
 from .progress import downloading
 from .show import size
 
@@ -128,7 +128,8 @@ def check_environment(
         result = survey(launcher, verifier.prefix)
         checks += show_checks(out, result.all_checks)
     elif verifier.runs_here(target):
-        checks += show_checks(out, verifier.smoke_checks())
+        with out.patience(STILL_TESTING):
+            checks += show_checks(out, verifier.smoke_checks())
     if not target.cpu and not any(
         each.name == "driver" and each.status != "skipped" for each in checks
     ):

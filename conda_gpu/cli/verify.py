@@ -20,7 +20,7 @@ from ..target.detect import detect
 from ..target.model import Target
 from ..verification import Verifier
 from .common import existing_prefix, show_target, statement
-from .console import Console
+from .console import STILL_TESTING, Console
 from .junit import junit
 
 NO_GPU = 3
@@ -88,8 +88,9 @@ def _check_here(args: Namespace, out: Console, verifier: Verifier) -> None:
     for check in checks:
         out.check(check)
     if not args.static and not (target and target.cpu):
-        for check in verifier.smoke_checks():
-            out.check(check)
+        with out.patience(STILL_TESTING):
+            for check in verifier.smoke_checks():
+                out.check(check)
 
 
 def _show_verdicts(out: Console, audit: Audit, target: Target, as_table: bool) -> None:

@@ -444,6 +444,11 @@ SIGNATURES = (
         r"failed to|unable to) (?:load|find|open).{0,30}(?:nvcuda\.dll|libcuda\.so)",
     ),
     Signature(
+        "library-missing wsl-driver",
+        ("could not load library libcudnn",),
+        "A part of cuDNN could not be loaded. In WSL, it looks for the driver in the wrong place.",
+    ),
+    Signature(
         "library-missing",
         (".so",),
         "{0} was not found.",

@@ -36,6 +36,8 @@ _PLUMBING = re.compile(
     r"_|lib|ld_impl|blas$|mkl|intel-openmp|pytorch-mutex|torchtriton|ffmpeg$|jpeg$|python_abi|ca-certificates|openssl$|cuda|nsight|gds-tools"
 )
 
+_WINDOWS_RUNTIME = re.compile(r"vc|vc14_runtime|vs20\d\d_runtime|ucrt|m2w64-.*|msys2-.*")
+
 
 def applied(file: EnvFile, changes: Changes) -> EnvFile:
     editor = Editor(file)
@@ -90,6 +92,7 @@ def migrated_specs(file: EnvFile, available: Callable[[str], bool]) -> Changes:
         elif (
             spec.name in ("cpuonly", "pytorch-mutex")
             or (toolkit and spec.name == "cuda-version")
+            or (_WINDOWS_RUNTIME.fullmatch(spec.name) and not available(spec.name))
             or (
                 exported
                 and spec.name != "cudatoolkit"

@@ -9,7 +9,7 @@ from conda.base.context import context
 from conda.models.match_spec import MatchSpec
 
 from .. import settings
-from ..data.frameworks import BY_PACKAGE
+from ..data.frameworks import ALIASES, BY_PACKAGE
 from ..errors import GpuError, Refusal
 from ..findings import Finding, listed
 from ..plan.index import Index
@@ -17,7 +17,7 @@ from ..plan.model import Plan, Request
 from ..plan.nearest import Mendable
 from ..plan.planner import all_channels, open_index, plan
 from ..plan.request import exempt_names, family_of
-from ..rules.builds import version_in
+from ..rules.builds import TOOLKIT_PINS, version_in
 from ..target.model import Target
 from ..wheels.lines import Line, pip_lines
 from ..wheels.model import PYTHON, PYTHONS, Context, Unfit, Wheels
@@ -216,6 +216,11 @@ def _located(
         steps = [f"`{new}`" if new else f"no `{line.text}`" for line, new in error.changes.items()]
         if steps:
             cause = replace(cause, fix=f"It works with {listed(steps)}. {cause.fix}".strip())
+        elif not cause.fix and (family := Line(cause.package, "").framework):
+            cause = replace(
+                cause,
+                fix=f"No release of it fits here. `--allow-cpu {family.name}` leaves it unchecked.",
+            )
     elif isinstance(error, Refusal) or cause.package:
         names = [
             cause.package,
@@ -226,7 +231,7 @@ def _located(
             entry.line
             for name in names
             for entry, spec in original.user_specs.items()
-            if spec.name == name
+            if name in (spec.name, ALIASES.get(spec.name)) or {name, spec.name} <= {*TOOLKIT_PINS}
         )
         if line := next(lines, None):
             cause = replace(cause, message=f"{file.where(line)}: {cause.message}")

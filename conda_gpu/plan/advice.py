@@ -17,6 +17,8 @@ from .model import Request, spec_text
 from .nearest import Mendable, nearest
 from .request import WSL_FIX, family_of
 
+_DRIVER_MAY_HELP = ("driver-too-old", "ptx-too-new", "gpu-too-new", "mixed-builds", "conflict")
+
 
 def advised(cause: Finding, request: Request, target: Target, index: Index) -> Refusal:
     """The cause with its fix, and what else there is to say."""
@@ -25,12 +27,17 @@ def advised(cause: Finding, request: Request, target: Target, index: Index) -> R
         cause = replace(cause, fix=WSL_FIX)
     if len(target.kinds) > 1 and (groups := _groups(request, target, index)):
         return Refusal(groups, cause) if groups.severity == "error" else Refusal(cause, groups)
-    changes = nearest(request, target, index) or []
+    mended = nearest(request, target, index)
+    changes = mended if isinstance(mended, list) else []
     ways = [
         cause.fix,
-        _other_driver(request, target, index),
+        _other_driver(request, target, index) if cause.code in _DRIVER_MAY_HELP else "",
         f"It works with {listed(changes)}." * bool(changes),
     ]
+    if isinstance(mended, Finding) and mended.message != cause.message and not any(ways):
+        cause = replace(
+            cause, message=f"{cause.message} Other versions do not help. {mended.message}"
+        )
     found = [way for way in ways if way] or [_last_ways(cause, request, target, index)]
     return Mendable(replace(cause, fix=" Or: ".join(filter(None, found))), changes)
 
@@ -69,7 +76,8 @@ def _last_ways(cause: Finding, request: Request, target: Target, index: Index) -
     family = family_of(cause.package)
     name = family.name if family else cause.package
     gpu_specs = [spec for spec in request.specs if family_of(spec.name)]
-    if len(gpu_specs) > 1 and all(
+    together = len(gpu_specs) < 2 or solves(replace(request, specs=tuple(gpu_specs)), target, index)
+    if not together and all(
         solves(replace(request, specs=(spec,)), target, index) for spec in gpu_specs
     ):
         return (

@@ -25,8 +25,8 @@ class Outcome:
     solution: Solution
 
 
-def attempt(request: Request, target: Target, index: Index) -> Outcome:
-    """Raises Refusal with the cause, but with no advice."""
+def attempt(request: Request, target: Target, index: Index, quick: bool = False) -> Outcome:
+    """Raises Refusal with the cause, but with no advice. `quick` takes any solution."""
     wanted = read_request(request, target, index)
     judge = Judge(request, wanted, target, index)
     detail = ""
@@ -35,7 +35,7 @@ def attempt(request: Request, target: Target, index: Index) -> Outcome:
             candidates = Candidates(judge, virtual, last_resort)
             for search in _searches(candidates, wanted.names):
                 try:
-                    return Outcome(wanted, candidates, search.best())
+                    return Outcome(wanted, candidates, search.any() if quick else search.best())
                 except Unsolvable as error:
                     detail = str(error) or detail
             if not candidates.passed_over_ptx:
@@ -50,7 +50,7 @@ def attempt(request: Request, target: Target, index: Index) -> Outcome:
 
 def solves(request: Request, target: Target, index: Index) -> Outcome | None:
     try:
-        return attempt(request, target, index)
+        return attempt(request, target, index, quick=True)
     except Refusal:
         return None
 

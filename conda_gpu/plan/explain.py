@@ -63,7 +63,9 @@ def why_not(candidates: Candidates, name: str, toolkits: int) -> Finding:
         found = replace(
             found, message=f"The channels have no GPU build of {_asked(candidates, name)}"
         )
-    elif len({build.version for build in builds}) > 1 and name not in TOOLKIT_PINS:
+    elif name in TOOLKIT_PINS:
+        found = replace(found, message=f"{_asked(candidates, name)} cannot run: {found.message}")
+    elif len({build.version for build in builds}) > 1:
         found = replace(found, message=f"No version of {name} fits. {found.message}")
     return replace(found, package=name)
 

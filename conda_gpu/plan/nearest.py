@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 
 from conda.models.match_spec import MatchSpec
 
-from ..data.frameworks import CPU_NAMES
+from ..data.frameworks import ALIASES, CPU_NAMES
 from ..errors import GpuError, Refusal
 from ..findings import Finding
 from ..rules.builds import TOOLKIT_PINS
@@ -22,7 +23,11 @@ _CUDA_PART = re.compile(
 )
 _PYTHON = ("python", "python_abi")
 #: How many loosened specs are tried again, one by one, as the user wrote them.
-_MAX_RESTORED = 12
+_MAX_RESTORED = 8
+#: What is loosened, in order: 0 CUDA's pins, 1 the frameworks', 2 Python's, 3 all; and whether
+#: versions may only go up.
+_LADDER = ((0, True), (1, True), (2, True), (1, False), (2, False), (3, True), (3, False))
+_FIXED = 9
 
 
 @dataclass(frozen=True)
@@ -49,28 +54,85 @@ class Mendable(Refusal):
         self.changes = changes
 
 
-def nearest(request: Request, target: Target, index: Index) -> list[Change] | None:
-    """Loosen CUDA's pins, then the frameworks', then Python's, then all, until something works."""
-    tried: list[list[MatchSpec]] = []
-    for level in range(4):
-        loose = [spec for spec in request.specs if _level(spec, request, target) <= level]
-        if not loose or loose in tried:
-            continue
-        tried.append(loose)
-        for upward in (True, False):
-            if outcome := _loosened(request, loose, upward, target, index):
-                return _changes(request, loose, upward, outcome, target, index)
-    return None
+def nearest(request: Request, target: Target, index: Index) -> list[Change] | Finding | None:
+    """The changes; or what still stands in the way with every spec loosened; or None if there is
+    nothing to loosen.
+    """
+    levels = {spec: _level(spec, request, target) for spec in request.specs}
+    for spec in levels:
+        builds = index.builds(ALIASES.get(spec.name, spec.name))
+        if levels[spec] < _FIXED and not any(build.satisfies(spec) for build in builds):
+            levels[spec] = 0  # the channels lack it, so it has to change in any case
+    rungs = [(tuple(s for s in levels if levels[s] <= level), upward) for level, upward in _LADDER]
+    if not rungs[-1][0]:
+        return None
+    search = _Loosening(request, target, index)
+    if isinstance(obstacle := search.attempt(*rungs[-1]), Finding):
+        return obstacle
+    loose, upward = next(rung for rung in rungs if rung[0] and search.works(*rung))
+    broken = search.broken(loose, upward)
+    for spec in sorted(broken, key=levels.__getitem__, reverse=True)[-_MAX_RESTORED:]:
+        if search.works(fewer := tuple(each for each in broken if each is not spec), upward):
+            broken = fewer
+    outcome = search.attempt(broken, upward, quick=False)
+    if isinstance(outcome, Finding):
+        return None
+    changed = (spec for spec in broken if not _holds(spec, outcome))
+    return [
+        Change(spec, _replacement(spec, _loose_form(spec, upward), outcome)) for spec in changed
+    ]
+
+
+class _Loosening:
+    def __init__(self, request: Request, target: Target, index: Index) -> None:
+        self.request, self.target, self.index = request, target, index
+        self.attempt = cache(self._attempt)
+
+    def _attempt(
+        self, loose: tuple[MatchSpec, ...], upward: bool, quick: bool = True
+    ) -> Outcome | Finding:
+        forms = {spec: _loose_form(spec, upward) for spec in loose}
+        specs = tuple(new for spec in self.request.specs if (new := forms.get(spec, spec)))
+        near = (spec.name for spec in loose if upward and _floor(spec) and _is_main(spec))
+        request = replace(
+            self.request, specs=specs, oldest=frozenset(ALIASES.get(name, name) for name in near)
+        )
+        try:
+            return attempt(request, self.target, self.index, quick)
+        except GpuError as error:
+            return error.findings[0]
+
+    def works(self, loose: tuple[MatchSpec, ...], upward: bool) -> bool:
+        return bool(loose) and isinstance(self.attempt(loose, upward), Outcome)
+
+    def broken(self, loose: tuple[MatchSpec, ...], upward: bool) -> tuple[MatchSpec, ...]:
+        """Those of the loosened specs that the solution does not meet anyway."""
+        outcome = self.attempt(loose, upward)
+        assert isinstance(outcome, Outcome)
+        return tuple(spec for spec in loose if not _holds(spec, outcome))
+
+
+def _holds(spec: MatchSpec, outcome: Outcome) -> bool:
+    build = outcome.solution.builds.get(ALIASES.get(spec.name, spec.name))
+    return build is not None and build.satisfies(spec)
+
+
+def _is_main(spec: MatchSpec) -> bool:
+    return bool(family_of(spec.name)) or spec.name == "python"
 
 
 def _level(spec: MatchSpec, request: Request, target: Target) -> int:
     family = family_of(spec.name)
     if spec.name in CPU_NAMES:
-        return 9 if target.cpu or (family and family.name in exempt_names(request.allow_cpu)) else 0
+        return (
+            _FIXED
+            if target.cpu or (family and family.name in exempt_names(request.allow_cpu))
+            else 0
+        )
     if spec.name in TOOLKIT_PINS[1:] or (is_cuda_part(spec.name) and not spec.is_name_only_spec):
         return 0
     if not spec.get("version") and not spec.get("build"):
-        return 9
+        return _FIXED
     return 1 if family else 2 if spec.name in _PYTHON else 3
 
 
@@ -78,7 +140,11 @@ def is_cuda_part(name: str) -> bool:
     return bool(_CUDA_PART.match(name))
 
 
-def _loose_form(spec: MatchSpec, upward: bool, droppable: bool) -> MatchSpec | None:
+def _loose_form(spec: MatchSpec, upward: bool) -> MatchSpec | None:
+    """Only frameworks and Python ever move down, which an old GPU can take."""
+    # A spec with a full build string comes from an export, where libraries are there by accident.
+    library = spec.name.startswith(("lib", "_")) or is_cuda_part(spec.name)
+    droppable = library and spec.get_exact_value("build")
     if spec.name in CPU_NAMES:
         family = CPU_NAMES[spec.name]
         return None if spec.name == "cpuonly" else MatchSpec(family.name)
@@ -86,7 +152,7 @@ def _loose_form(spec: MatchSpec, upward: bool, droppable: bool) -> MatchSpec | N
         return None
     channel = spec_text(spec).rpartition("::")[0]
     name = f"{channel}::{spec.name}" if channel else spec.name
-    floor = _floor(spec) if upward and not is_cuda_part(spec.name) else None
+    floor = _floor(spec) if (upward or not _is_main(spec)) and not is_cuda_part(spec.name) else None
     return MatchSpec(f"{name}>={floor}" if floor else name)
 
 
@@ -96,73 +162,6 @@ def _floor(spec: MatchSpec) -> str | None:
     return next((floor for floor in floors if floor), None)
 
 
-def _forms(loose: list[MatchSpec], upward: bool) -> dict[MatchSpec, MatchSpec | None]:
-    # A spec with a full build string comes from an export, where libraries are there by accident.
-    return {
-        spec: _loose_form(
-            spec,
-            upward,
-            bool(spec.get_exact_value("build"))
-            and (spec.name.startswith(("lib", "_")) or is_cuda_part(spec.name)),
-        )
-        for spec in loose
-    }
-
-
-def _loosened(
-    request: Request, loose: list[MatchSpec], upward: bool, target: Target, index: Index
-) -> Outcome | None:
-    forms = _forms(loose, upward)
-    specs = tuple(new for spec in request.specs if (new := forms.get(spec, spec)))
-    near = {
-        spec.name
-        for spec in loose
-        if upward and _floor(spec) and (family_of(spec.name) or spec.name == "python")
-    }
-    oldest = frozenset(new.name for old, new in forms.items() if new and old.name in near)
-    try:
-        return (
-            attempt(replace(request, specs=specs, oldest=oldest | _meant(oldest)), target, index)
-            if specs
-            else None
-        )
-    except GpuError:
-        return None
-
-
-def _meant(names: frozenset[str]) -> set[str]:
-    return {
-        meant
-        for name in names
-        if (family := family_of(name)) and (meant := family.aliases.get(name))
-    }
-
-
-def _changes(
-    request: Request,
-    loose: list[MatchSpec],
-    upward: bool,
-    outcome: Outcome,
-    target: Target,
-    index: Index,
-) -> list[Change]:
-    broken = _broken(loose, outcome)
-    if 1 < len(broken) <= _MAX_RESTORED:
-        for spec in sorted(broken, key=lambda spec: -_level(spec, request, target)):
-            fewer = [each for each in broken if each is not spec]
-            if spec in broken and (found := _loosened(request, fewer, upward, target, index)):
-                broken, outcome = _broken(fewer, found), found
-    forms = _forms(broken, upward)
-    return [Change(spec, _replacement(spec, forms[spec], outcome)) for spec in broken]
-
-
-def _broken(specs: list[MatchSpec], outcome: Outcome) -> list[MatchSpec]:
-    builds = outcome.solution.builds
-    return [
-        spec for spec in specs if spec.name not in builds or not builds[spec.name].satisfies(spec)
-    ]
-
-
 def _replacement(old: MatchSpec, loose: MatchSpec | None, outcome: Outcome) -> MatchSpec | None:
     solution = outcome.solution
     if old.name in TOOLKIT_PINS and solution.toolkit:
@@ -170,11 +169,11 @@ def _replacement(old: MatchSpec, loose: MatchSpec | None, outcome: Outcome) -> M
         return MatchSpec(f"{name}={solution.toolkit}") if name else None
     if loose is None:
         return None
-    name = next(iter(_meant(frozenset([loose.name]))), loose.name)
+    name = ALIASES.get(loose.name, loose.name)
     build = solution.builds.get(name)
     if not build or not old.get("version"):
         return MatchSpec(name)
-    precise = max(2, len((_floor(old) or "").split(".")))
+    precise = 2 if name == "python" else max(2, len((_floor(old) or "").split(".")))
     version = ".".join(build.version.split(".")[:precise])
     channel = spec_text(old).rpartition("::")[0]
     return MatchSpec((f"{channel}::" if channel else "") + write_spec(name, f"{version}.*"))

@@ -70,7 +70,9 @@ def plan(request: Request, target: Target, index: Index | None = None) -> Plan:
         for spec in implied
         if spec.name not in pinned & {*TOOLKIT_PINS} and (spec.name not in pinned or spec.version)
     ]
-    holders = [build for build in chosen if judge.needs_code(build)]
+    holders = [
+        build for build in chosen if judge.needs_code(build) and not _compiles_everything(build)
+    ]
     return Plan(
         target=target,
         request=request,
@@ -87,6 +89,10 @@ def plan(request: Request, target: Target, index: Index | None = None) -> Plan:
         frameworks=frameworks,
         findings=(*wanted.notes, *_findings(outcome)),
     )
+
+
+def _compiles_everything(build: Build) -> bool:
+    return build.name in BY_PACKAGE and bool(BY_PACKAGE[build.name].driver_compiles)
 
 
 def _with_meta_packages(outcome: Outcome) -> Outcome:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import total_ordering
 from typing import Any
 
 from ..data.frameworks import BY_PACKAGE
@@ -13,6 +15,15 @@ from .index import Build
 from .solver import Solution, Unsolvable, solve
 
 _MAX_RIVALS = 4
+
+
+@total_ordering
+@dataclass(frozen=True)
+class _Reversed:
+    order: Any
+
+    def __lt__(self, other: _Reversed) -> bool:
+        return bool(self.order > other.order)
 
 
 class Search:
@@ -28,6 +39,9 @@ class Search:
             if self.candidates.mask(build) & self.toolkits:
                 self.only[name] = {build}
         return self
+
+    def any(self) -> Solution:
+        return self._solve(self.toolkits, self.only)
 
     def best(self) -> Solution:
         self.toolkits = self._common(self.toolkits, self.only)
@@ -133,9 +147,7 @@ class Search:
             not candidates.judge.fault(build),
             installed is not None and installed.version == build.version,
             -build.source.priority if build.source else 0,
-            -sum(other.order < build.order for other in candidates.builds(build.name))
-            if oldest
-            else build.order,
+            _Reversed(build.order) if oldest else build.order,
         )
 
     def _top(self, builds: list[Build]) -> set[Build]:

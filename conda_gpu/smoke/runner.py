@@ -128,7 +128,8 @@ def _failure(
         summary = f"{summary[:1].upper()}{summary[1:]}" if last["code"] else summary
         if last["code"] and last["code"] != "cpu-fallback":
             return f"failed {place}", [Finding(last["code"], f"{summary}.")]
-        # A library that fell back says why in its log. An exception outranks what was logged before it.
+        # A library that fell back says why in its log. An exception outranks what was logged
+        # before it.
         evidence = log if last["code"] else last["trace"]
         return f"failed {place}", _causes(evidence, summary, last["code"] or "probe-failed", target)
     names = {-each.value: each.name for each in signal.Signals}

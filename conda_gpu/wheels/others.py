@@ -141,7 +141,7 @@ def _meets(row: Row, line: Line) -> bool:
 
 def _fault(row: Row, lines: list[Line], context: Context) -> Finding | None:
     name = Requirement(row["requirement"]).name
-    exact = next((line.text for line in lines if "==" in line.text), None)
+    exact = next((line.text for line in lines if re.search("[=~]=|<", line.text)), None)
     what = f"`{exact}`" if exact else f"{row['requirement']} from {row['from']} on"
     target = context.target
     if target.windows and (

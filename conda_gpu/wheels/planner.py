@@ -67,7 +67,12 @@ def _check_line(line: Line, context: Context, wheels: Wheels) -> None:
     ]
     if all(faults) and faults[-1]:
         rider = line.name.startswith("nvidia-")
-        cause = replace(faults[-1], message=f"`{line.text}` cannot run: {faults[-1].message}")
+        why = (
+            faults[-1].message
+            if minor is not None
+            else re.sub(rf"CUDA {major}\.\d+", f"CUDA {major}", faults[-1].message)
+        )
+        cause = replace(faults[-1], message=f"`{line.text}` cannot run: {why}")
         cause = cause if rider else replace(cause, fix="Change it to a build for another CUDA.")
         raise Unfit(cause, line, {line: None} if rider else {})
     if line.local and line.name not in FAMILY and not any(each.index for each in context.lines):

@@ -24,6 +24,7 @@ from .model import PYTHON, Context, Unfit, Wheels
 
 FAMILY = ("torch", "torchvision", "torchaudio")
 _INDEX = re.compile(r"(?<=/)(cu\d{2,3}|cpu)(?=/?$|/torch_stable)")
+_EXTENSION = re.compile(r"pt\d+cu|torch-?[\d.]+(\+|%2B)?cu")
 #: Exports list these beside torch, at the versions that one torch wheel demands.
 _RIDERS = re.compile(r"nvidia-(cu|nccl|nvjitlink|nvtx|nvshmem)|(pytorch-)?triton$")
 
@@ -100,9 +101,7 @@ def _hints(context: Context, lines: list[Line]) -> list[Line]:
     """The lines that tie torch to one CUDA: local versions, indexes and extensions built for it."""
     locals_ = [line for line in lines if line.local]
     indexes = [line for line in context.lines if is_torch_index(line) and line.cuda]
-    extensions = [
-        line for line in context.lines if re.search(r"pt\d+cu|torch-?[\d.]+(\+|%2B)?cu", line.text)
-    ]
+    extensions = [line for line in context.lines if _EXTENSION.search(line.text)]
     runtimes = [
         Line(f"cu{found[1]}", line.where, line.entry)
         for line in context.lines
@@ -264,8 +263,9 @@ def _changes(context: Context, lines: list[Line]) -> dict[Line, str | None]:
     best = next(
         filter(None, (_best(pool, context, up) for pool, up in (*same_python[:2], *pools))), None
     )
-    if not best:
-        return {}
+    extensions = (line for line in context.lines if _EXTENSION.search(line.text))
+    if not best or not all(line.names_cuda(best.cuda) for line in extensions):
+        return {}  # which builds of other projects exist is not known here
     changes: dict[Line, str | None] = {}
     for line in context.lines:
         if line.name in FAMILY and (line.local or not _meets(best, [line])):
