@@ -10,6 +10,8 @@ _TOKEN = re.compile(
 )
 #: A user for ssh, or references to variables, which conda and pip fill in.
 _NO_SECRET = re.compile(r"git@|(?:[\w${}]*:)?\$\{\w+\}@")
+#: A local path, a variable, or an index that files its packages by their first letter.
+_NO_TOKEN = re.compile(r"^file:|/t/\$|/packages/[\w.]+/t/")
 _SIGNED = re.compile(r"(?i)([?&](?:[\w-]*(?:token|key|signature|password|secret)|sig)=)[^&\s'\"]+")
 
 
@@ -22,4 +24,4 @@ def redact(text: str) -> str:
 
 
 def _without_token(found: re.Match[str]) -> str:
-    return found[0] if found[0].startswith("file:") or "/t/$" in found[0] else found[1]
+    return found[0] if _NO_TOKEN.search(found[0]) else found[1]

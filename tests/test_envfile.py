@@ -274,6 +274,11 @@ def test_a_cpu_variant(pin):
     )
 
 
+def test_keras_is_told_its_backend(pin):
+    pin("keras", "pytorch", *A100)
+    assert from_file(str(FILE)).variables == {"KERAS_BACKEND": "torch"}
+
+
 def test_stale_names_are_rewritten(pin):
     FILE.write_text("dependencies:\n- tensorflow-gpu\n- cudatoolkit=12.6\n")
     pin(*A100)

@@ -39,7 +39,9 @@ def test_the_audit_agrees_with_cuobjdump_and_the_probe_never_passes(gpu, conda, 
         for each in gpu("create", "-n", "env", name, *FORGE, *H100, "--json").codes
         if each != "compiler-missing"
     ]
-    conda("create", "-y", "-n", "tool", *FORGE, "cuda-cuobjdump")
+    # cuobjdump 13 refuses Kepler code, and 12 does not know the newest.
+    major = max(12, int(installed(env)["cuda-version"][:2]))
+    conda("create", "-y", "-n", "tool", *FORGE, f"cuda-cuobjdump={major}")
     assert name in [each.name for each in Contents(env).frameworks]
     for path in (
         env / each for each in walk(env) if LIBRARY.search(each) and not os.path.islink(each)

@@ -146,6 +146,7 @@ def test_tables_are_whole():
             "https://${USER}:${TOKEN}@example.org/simple",
             "https://${USER}:${TOKEN}@example.org/simple",
         ),
+        ("https://example.org/packages/source/t/tqdm/a.zip",) * 2,
         ("/data/t/project/env and file:///t/a/b", "/data/t/project/env and file:///t/a/b"),
     ],
 )

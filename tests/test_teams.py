@@ -57,6 +57,11 @@ def test_a_fleet_in_conflict_gets_the_fewest_groups(gpu, forge):
     ) == (True, True, True)
 
 
+def test_gpus_that_no_driver_serves_together_are_separate_machines(gpu, forge):
+    result = gpu("pin", "cupy", "-c", forge, "--gpu", "K80", "--gpu", "B200", "--json", status=1)
+    assert result.codes[0] == "fleet-conflict"
+
+
 @given(st.lists(st.text(max_size=3000), min_size=1, max_size=3, unique=True), st.randoms())
 def test_messages_survive_labels_and_mixing(values, random):
     lines = [f"{random.randint(0, 9)}: {line}" for value in values for line in lines_of(value)]

@@ -102,7 +102,8 @@ class Linking:
         if load.path is None:
             message = f"{package} needs {load.name}, which the loader cannot find for {load.user}."
             fix = f"Install the package that provides {load.name}, or reinstall {package.name}."
-            yield Finding("library-missing", message, fix, severity, package.name)
+            code = "compiler-missing" if stem(load.name) == "nvrtc" else "library-missing"
+            yield Finding(code, message, fix, severity, package.name)
             return
         copies = self.loader.copies(load.name)
         outside = not load.path.resolve().is_relative_to(self.inventory.prefix)

@@ -18,7 +18,7 @@ from ..export.wheels import gather_wheels
 from ..files import check_new, write_atomic
 from ..findings import Finding, errors
 from ..install import cache
-from ..install.variables import build_variables, needs_libdevice
+from ..install.variables import needs_libdevice, plan_variables
 from ..plan.model import spec_text
 from ..redact import redact
 from ..target.choose import planning_target
@@ -86,7 +86,7 @@ def _from_plan(args: Namespace, out: Console) -> Locked:
         channels=plan.request.channels,
         pip=(*lines, *planned.wheels.pins),
         folder=file.path.absolute().parent,
-        variables={**build_variables(plan), **file_variables(file)},
+        variables={**plan_variables(plan), **file_variables(file)},
         allow_cpu=plan.request.allow_cpu,
         build_tools=plan.request.build_tools,
         libdevice=needs_libdevice(plan),

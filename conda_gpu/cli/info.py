@@ -31,6 +31,7 @@ def run(args: Namespace, out: Console) -> int:
     else:
         target, problems = detected_target(), tuple(errors(detect().findings))
     if target is None:
+        out.data["target"] = None
         raise GpuError(*problems)
     show_target(out, target)
     for kind in target.kinds:

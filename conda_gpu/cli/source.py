@@ -17,7 +17,7 @@ from ..envfile.planning import FilePlan, FilePlanner
 from ..envfile.read import EnvFile, read_file
 from ..errors import BadInput
 from ..install.pip import PipSection
-from ..install.variables import build_variables
+from ..install.variables import plan_variables
 from ..plan.model import Request, parse_spec
 from ..target.model import Target
 from .common import pass_gates
@@ -96,7 +96,7 @@ def planner_for(args: Namespace, source: Source, target: Target) -> FilePlanner:
 def pinned_file(args: Namespace, source: Source, planned: FilePlan, path: Path) -> EnvFile:
     """A new file names every channel that was used; an existing one gains only those from -c."""
     channels = (args.channel or ()) if source.real else planned.plan.request.channels
-    return pinned(planned, channels, build_variables(planned.plan), path.name)
+    return pinned(planned, channels, plan_variables(planned.plan), path.name)
 
 
 def pip_section(planned: FilePlan) -> PipSection:

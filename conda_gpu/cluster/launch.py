@@ -60,7 +60,7 @@ def survey(launcher: list[str], prefix: Path | None = None) -> Survey:
     """Detect on every node and, with a prefix, check that environment there."""
     request = pack({"prefix": prefix and str(prefix)})
     outcome = run(
-        Command([*launcher, sys.executable, "-I", "-m", "conda_gpu.cluster.node", request]),
+        Command([*launcher, sys.executable, "-m", "conda_gpu.cluster.node", request]),
         settings.launcher_timeout(),
     )
     messages = messages_in(outcome.stdout)

@@ -18,7 +18,7 @@ from .pinned import write_pins
 from .pip import PipSection, protections, run_section
 from .state import State, read_state, write_state
 from .transaction import Steps, history_specs, transact
-from .variables import build_variables, needs_libdevice, place_libdevice, prefix_variables
+from .variables import needs_libdevice, place_libdevice, plan_variables, prefix_variables
 
 
 def apply_plan(
@@ -35,7 +35,7 @@ def apply_plan(
         transact(prefix, plan.records, history_specs(plan), steps)
     data = PrefixData(prefix)
     theirs = data.get_environment_env_vars().keys() - set(before.variables) | variables.keys()
-    ours = {**build_variables(plan), **prefix_variables(plan, str(prefix))}
+    ours = {**plan_variables(plan), **prefix_variables(plan, str(prefix))}
     ours = {name: value for name, value in ours.items() if name not in theirs}
     if stale := set(before.variables) - ours.keys() - variables.keys():
         data.unset_environment_env_vars(stale)

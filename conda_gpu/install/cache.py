@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import tempfile
 import time
 import zipfile
@@ -28,7 +29,8 @@ from ..redact import redact
 from .download import fetch_file, is_intact
 from .workers import Cancelled, Progress, Tick, in_parallel
 
-_WORK = ".conda-gpu"
+#: One for each user, since a cache may be shared.
+_WORK = f".conda-gpu-{os.getuid()}" if hasattr(os, "getuid") else ".conda-gpu"
 _RECORD = "info/repodata_record.json"
 #: A folder without its record that is younger than this may be conda's own work in progress.
 _BUSY_SECONDS = 30

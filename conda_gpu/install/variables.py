@@ -5,10 +5,25 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
+from ..data.frameworks import BY_NAME
 from ..plan.model import Plan
 
 
-def build_variables(plan: Plan) -> dict[str, str]:
+def plan_variables(plan: Plan) -> dict[str, str]:
+    """Those that hold wherever the environment lies."""
+    return {**_keras_variables(plan), **_build_variables(plan)}
+
+
+def _keras_variables(plan: Plan) -> dict[str, str]:
+    """Keras imports TensorFlow unless it is told of another backend."""
+    present = {*plan.frameworks, *plan.request.from_pip}
+    backend = next((BY_NAME[each] for each in BY_NAME["keras"].backends if each in present), None)
+    if "keras" not in present or not backend or backend.name == "tensorflow":
+        return {}
+    return {"KERAS_BACKEND": backend.name.removeprefix("py")}
+
+
+def _build_variables(plan: Plan) -> dict[str, str]:
     """The architectures to compile for, as PyTorch, CMake and TensorFlow's Bazel build read
     them.
     """

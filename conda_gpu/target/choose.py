@@ -18,7 +18,7 @@ from .detect import detect
 from .files import read_targets
 from .model import Target
 from .names import find_gpu
-from .stated import stated_machine
+from .stated import share_a_driver, stated_machine
 
 _CHOICES = (
     'State the machine with `--gpu "RTX 4090" --driver 550` or `--target FILE`, '
@@ -52,8 +52,15 @@ def stated_target(statement: Statement) -> Target | None:
             raise BadInput("--driver needs --gpu.", _CHOICES)
         gpus = list(local.gpus)
     if gpus:
-        machine, notes = stated_machine(gpus, statement.driver)
-        target = replace(target, machines=(*target.machines, machine), notes=tuple(notes))
+        together = statement.driver or share_a_driver(gpus)
+        made = [
+            stated_machine(each, statement.driver)
+            for each in ([gpus] if together else [[gpu] for gpu in gpus])
+        ]
+        notes = tuple(note for _, each in made for note in each)
+        target = replace(
+            target, machines=(*target.machines, *(machine for machine, _ in made)), notes=notes
+        )
     return target if target.machines else None
 
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from .. import settings
@@ -72,7 +73,7 @@ class Detection:
 @cache
 def detect() -> Detection:
     timeout = settings.driver_timeout()
-    outcome = run(Command([sys.executable, "-I", "-m", "conda_gpu.target.nvml"]), timeout)
+    outcome = run(Command([sys.executable, str(Path(__file__).with_name("nvml.py"))]), timeout)
     if outcome.status is None:
         message = f"The NVIDIA driver did not answer within {timeout:g} s."
         fix = "Look for Xid errors in `dmesg`; a GPU in this state usually needs a reboot."

@@ -124,7 +124,9 @@ def _read(path: Path) -> Target:
     text = read_text(path, _MAX_BYTES).content
     try:
         target = (
-            target_from_json(json.loads(text)) if text.lstrip().startswith("{") else read_smi(text)
+            target_from_json(json.loads(text))
+            if _KEY in text or text.lstrip().startswith("{")
+            else read_smi(text)
         )
         if not target.machines:
             raise ValueError("it lists no machine")

@@ -29,6 +29,10 @@ def stated_machine(gpus: Sequence[Gpu], driver: str | None) -> tuple[Machine, li
     return Machine(driver, row.cuda, tuple(gpus)), notes
 
 
+def share_a_driver(gpus: Sequence[Gpu]) -> bool:
+    return all(cuda.first_branch(gpu.capability) <= _common_branch(gpus) for gpu in gpus)
+
+
 def parse_driver(text: str) -> str:
     found = re.fullmatch(r"[rR]?(\d{3}(?:\.\d{1,3}){0,2})", text.strip(), re.ASCII)
     if found and cuda.driver_numbers(found[1])[0] >= cuda.TOOLKITS[0].branch:

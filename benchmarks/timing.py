@@ -1,0 +1,92 @@
+"""Wall time and peak memory of a command, with all of its processes. Linux only."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def _tree_megabytes(pid: int) -> float:
+    """Proportional set size, so that pages shared between forked workers count once."""
+    total = 0.0
+    with contextlib.suppress(OSError, TypeError):
+        total = (
+            int(re.search(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) / 1024
+        )
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            total += sum(_tree_megabytes(int(each)) for each in listing.read_text().split())
+    return total
+
+
+def once(argv: Sequence[object], environ: Mapping[str, object], statuses: Sequence[int]) -> Timing:
+    variables = {**os.environ, **{name: str(value) for name, value in environ.items()}}
+    samples, done = [0.0], threading.Event()
+    with tempfile.TemporaryFile() as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [str(each) for each in argv],
+            env=variables,
+            stdout=log,
+            stderr=log,
+            stdin=subprocess.DEVNULL,
+        )
+
+        def watch() -> None:
+            while not done.wait(0.5):
+                samples.append(_tree_megabytes(process.pid))
+
+        threading.Thread(target=watch, daemon=True).start()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        done.set()
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in statuses:
+            log.seek(0)
+            raise RuntimeError(
+                f"{argv} ended with {process.returncode}:\n{log.read().decode()[-2000:]}"
+            )
+    return Timing(seconds, max(*samples, usage.ru_maxrss / 1024))
+
+
+def timed(
+    argv: Sequence[object],
+    environ: Mapping[str, object] | None = None,
+    runs: int = 3,
+    before: Callable[[], object] = bool,
+    statuses: Sequence[int] = (0,),
+) -> Timing:
+    """The median time, and the highest peak."""
+    timings = []
+    for _ in range(runs):
+        before()
+        timings.append(once(argv, environ or {}, statuses))
+    return Timing(
+        statistics.median(each.seconds for each in timings), max(each.megabytes for each in timings)
+    )
+
+
+def row(job: str, ours: Timing, others: Mapping[str, Timing]) -> None:
+    """A Markdown row. A ratio above 1 means that conda-gpu is that many times as fast."""
+    cells = (
+        f"{name} {each.seconds:.2f} s, {each.megabytes:.0f} MB "
+        f"(**{each.seconds / ours.seconds:.2f}x**)"
+        for name, each in others.items()
+    )
+    print(
+        f"| {job} | {ours.seconds:.2f} s, {ours.megabytes:.0f} MB | {'; '.join(cells)} |",
+        flush=True,
+    )

@@ -1,0 +1,42 @@
+package:
+  name: conda-gpu
+  version: "0.1.0"
+
+source:
+  path: ..
+
+build:
+  noarch: python
+  script: python -m pip install . --no-deps --no-build-isolation
+  python:
+    entry_points:
+      - conda-gpu = conda_gpu.standalone:main
+
+requirements:
+  host:
+    - python >=3.10
+    - hatchling
+    - pip
+  run:
+    - python >=3.10
+    - conda >=26.5
+    - conda-libmamba-solver >=26.4.1
+    - conda-package-streaming >=0.13
+    - nvidia-ml-py
+    - packaging
+    - pefile
+    - platformdirs
+    - pluggy
+    - py-rattler >=0.23
+    - pyelftools
+    - ruamel.yaml >=0.17
+
+tests:
+  - script:
+      - conda gpu info --gpu A100 --driver 550
+      - conda-gpu --version
+
+about:
+  summary: Conda environments that compute on your NVIDIA GPU, or the reason why none can.
+  license: BSD-3-Clause
+  license_file: LICENSE
