@@ -24,6 +24,7 @@ from rattler.exceptions import InvalidMatchSpecError
 
 from ..errors import BadInput
 from ..rules.builds import spec_name
+from .model import spec_channel
 from .repodata import index_file
 
 
@@ -78,7 +79,8 @@ class Build:
 
     def satisfies(self, spec: MatchSpec) -> bool:
         """Whether it meets a user's spec, which may name a channel."""
-        if (wanted := spec.get_exact_value("channel")) and self.source:
+        if (named := spec_channel(spec)) and self.source:
+            wanted = Channel(named)
             urls = {url.rstrip("/") for url in wanted.base_urls if url}
             if self.source.channel.base_url not in urls and self.channel != wanted.canonical_name:
                 return False

@@ -105,6 +105,13 @@ def spec_text(spec: MatchSpec) -> str:
     return write_spec(spec.name, spec.get_raw_value("version"), spec.get_raw_value("build"))
 
 
+def spec_channel(spec: MatchSpec) -> str:
+    """The channel that a spec names, as written: conda 26.5 parses a URL down to its last part."""
+    if not (channel := spec.get_exact_value("channel")):
+        return ""
+    return spec_text(spec).rpartition("::")[0] or str(channel.canonical_name)
+
+
 def write_spec(name: str, version: str | None = None, build: str | None = None) -> str:
     version = version or "*"
     if version == "*":

@@ -6,7 +6,6 @@ import re
 from dataclasses import replace
 
 from conda.base.context import validate_channels
-from conda.models.match_spec import MatchSpec
 
 from ..data.frameworks import ALIASES, BY_PACKAGE
 from ..errors import BadInput, Refusal
@@ -20,7 +19,7 @@ from .advice import advised
 from .attempt import Outcome, attempt, on_r525
 from .explain import why_none
 from .index import Build, Index
-from .model import Choice, Plan, Request, spec_text
+from .model import Choice, Plan, Request, spec_channel, spec_text
 from .pins import is_redundant, pins_for
 from .request import index_roots
 from .search import Search
@@ -29,21 +28,11 @@ from .solver import Unsolvable, simulating
 
 def all_channels(request: Request) -> tuple[str, ...]:
     """The request's channels and those that its specs name, if the user's settings allow them."""
-    named = (spec.get_exact_value("channel") for spec in request.specs)
-    urls = [
-        spec_channel(spec) for spec, channel in zip(request.specs, named, strict=True) if channel
-    ]
-    channels = tuple(validate_channels((*request.channels, *urls)))
+    named = filter(None, map(spec_channel, request.specs))
+    channels = tuple(validate_channels((*request.channels, *named)))
     if not channels:
         raise BadInput("No channel is configured.", "Name one, as in `-c conda-forge`.")
     return channels
-
-
-def spec_channel(spec: MatchSpec) -> str:
-    text = spec_text(spec)
-    return (
-        text.rpartition("::")[0] if "::" in text else str(spec.get_exact_value("channel").base_url)
-    )
 
 
 def open_index(request: Request, target: Target) -> Index:

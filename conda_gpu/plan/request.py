@@ -16,7 +16,7 @@ from ..rules.builds import TOOLKIT_PINS, spec_name
 from ..rules.cuda import TOOLKITS, Version
 from ..target.model import Target
 from .index import Index
-from .model import Request, spec_text, write_spec
+from .model import Request, spec_channel, spec_text, write_spec
 
 _LAST_CUDATOOLKIT = Version(11, 8)
 WSL_FIX = "Use WSL2, where the Linux builds run on the Windows driver."
@@ -120,7 +120,7 @@ def _meant(spec: MatchSpec, index: Index, target: Target) -> MatchSpec:
 
 
 def _renamed(spec: MatchSpec, name: str) -> MatchSpec:
-    channel = spec_text(spec).rpartition("::")[0]
+    channel = spec_channel(spec)
     text = write_spec(name, spec.get_raw_value("version"))
     return MatchSpec(f"{channel}::{text}" if channel else text)
 
