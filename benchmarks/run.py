@@ -92,7 +92,7 @@ def environment(size: str) -> None:
 
 
 def commands() -> None:
-    conda_start = timed(["conda", "list", "-p", "tools", "nothing", "--json"], runs=7)
+    conda_start = timed(["conda", "list", "-p", "./tools", "pixi"], runs=7)
     peers = {tool: timed([f"tools/bin/{tool}", "--version"]) for tool in ("micromamba", "pixi")}
     row("start-up", timed([*GPU, "--version"], runs=7), {"conda list": conda_start, **peers})
     base = {"start-up": timed([*GPU, "--version"], runs=7)}

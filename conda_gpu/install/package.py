@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import shutil
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -231,15 +232,10 @@ def _relocate(source: str, target: str, placeholder: str, prefix: str) -> str:
         placeholder.encode(encoding).rstrip(b"\0")
         for encoding in ("utf-8", "utf-16-le", "utf-32-le")
     ]
-    digest, rest = hashlib.sha256(), b""
+    digest = hashlib.sha256()
     rm_rf(target)
     with open(source, "rb", buffering=0) as reading, open(target, "wb") as writing:
-        while piece := rest + (block := reading.read(_PIECE)):
-            cut = piece.rfind(_STRING_END) + len(_STRING_END) if block else len(piece)
-            if block and cut < len(_STRING_END):
-                rest = piece
-                continue
-            piece, rest = piece[:cut], piece[cut:]
+        for piece in _pieces(reading):
             if any(mark in piece for mark in marks):
                 piece = replace_prefix(FileMode.binary, piece, placeholder, prefix, "linux-64")
             digest.update(piece)
@@ -247,3 +243,15 @@ def _relocate(source: str, target: str, placeholder: str, prefix: str) -> str:
     shutil.copymode(source, target)
     os.chmod(target, os.stat(target).st_mode | 0o200)
     return digest.hexdigest()
+
+
+def _pieces(file: io.FileIO) -> Iterator[bytes]:
+    """Each byte is searched once: compressed GPU code has no run of zeros for many megabytes."""
+    pending: list[bytes] = []
+    while block := file.read(_PIECE):
+        before, zeros, after = block.rpartition(_STRING_END)
+        if zeros:
+            yield b"".join((*pending, before, zeros))
+            pending.clear()
+        pending.append(after)
+    yield b"".join(pending)
