@@ -116,10 +116,10 @@ def commands() -> None:
         {"collect_env": collect},
     )
     for name, copies in (("small", 100), ("10 MB", 140_000), ("100 MB", 1_400_000)):
-        Path("log").write_text(
-            copies * "epoch 3 step 1200 loss 0.4321 lr 0.0003 cuda:0 memory 12.1 GB error 0.07\n"
-            + "CUDA error 802\n"
-        )
+        line = "epoch 3 step 1200 loss 0.4321 lr 0.0003 cuda:0 memory 12.1 GB error 0.07\n"
+        with open("log", "w") as log:  # by line, since a child's peak memory starts from ours
+            log.writelines(line for _ in range(copies))
+            log.write("CUDA error 802\n")
         row(
             f"doctor --error, {name} log",
             timed([*GPU, "doctor", "--error", "log"], statuses=(1,), runs=1),
@@ -214,9 +214,10 @@ def main(parts: list[str]) -> None:
         )
         print("| Job | conda-gpu | Beside it |\n|---|---|---|", flush=True)
         for part in parts or [*ENVIRONMENTS, "commands", "index"]:
-            environment(part) if part in ENVIRONMENTS else {"commands": commands, "index": index}[
-                part
-            ]()
+            if part in ENVIRONMENTS:
+                environment(part)
+            else:
+                {"commands": commands, "index": index}[part]()
 
 
 if __name__ == "__main__":
