@@ -16,6 +16,14 @@ from support.channels import Channel
 from support.server import serving
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell's background job ignores SIGINT, and its children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.fixture
 def server(tmp_path):
     channel = Channel(tmp_path / "served/channel").add("small 1.0", files={"share/small": "1"})
