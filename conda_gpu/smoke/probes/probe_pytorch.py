@@ -34,7 +34,7 @@ def check(run: "Run") -> None:
         compare(torch.nn.functional.conv2d, images, weights)
     with run.step("backward"):
         compare(gradient, images, weights / 10)
-    if hasattr(torch.special if hasattr(torch, "special") else None, "i1e"):
+    if hasattr(getattr(torch, "special", None), "i1e"):
         # PyTorch compiles its special functions with NVRTC when they are first used.
         with run.step("compiled kernel", optional=True):
             compare(torch.special.i1e, matrix)
