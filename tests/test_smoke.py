@@ -122,3 +122,9 @@ def test_the_harness_refuses_nan(tmp_path):
         capture_output=True,
     )
     assert json.loads(Path("out").read_text())["code"] == "wrong-result"
+
+
+def test_a_framework_with_no_python_to_run_it_is_no_pass(verify, env):
+    (env / "bin/python").unlink()
+    result = verify(status=1)
+    assert ("probe-failed" in result.codes, result.json["gpu_verified"]) == (True, False)

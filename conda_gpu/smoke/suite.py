@@ -11,7 +11,7 @@ from pathlib import Path
 from .. import settings
 from ..activation import activated
 from ..audit.inventory import python_of
-from ..findings import Check, Finding
+from ..findings import Check, Finding, listed
 from ..target.detect import Detection, Device
 from ..target.model import Target
 from .runner import Probe, probe_file, run_probes
@@ -50,14 +50,18 @@ def smoke_tests(
             working.append(check.gpu)
     python = python_of(prefix)
     names = [name for name in frameworks if probe_file(name).exists()]
-    if working and names and python:
-        environ = activated(prefix)
-        probes = [
-            Probe(name, python, {**environ, **choices[gpu]}, gpu)
-            for gpu in working
-            for name in names
-        ]
-        yield from _framework_checks(probes, target)
+    if not (working and names):
+        return
+    if not python:
+        message = f"{listed(names)} cannot run: the environment's Python is missing."
+        finding = Finding("probe-failed", message, "Create the environment again.")
+        yield Check("frameworks", "failed", "no Python", (finding,))
+        return
+    environ = activated(prefix)
+    probes = [
+        Probe(name, python, {**environ, **choices[gpu]}, gpu) for gpu in working for name in names
+    ]
+    yield from _framework_checks(probes, target)
 
 
 def _driver_check(check: Check, detection: Detection) -> Check:
