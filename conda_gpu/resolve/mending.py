@@ -67,13 +67,17 @@ class Mender:
             elif manifest is self.manifest:
                 self.obstacle = found
             return
-        yield from self._python_edits(manifest, stuck)
+        of_python = self._python_edits(manifest, stuck)
+        # Where the lines conflict, another Python helps only by way of old releases.
+        if stuck.misfit.lacks_python in ("", stuck.misfit.finding.package):
+            yield from of_python
         yield from self._conda_edits(manifest, stuck)
         of_wheels = loosen.proposals(stuck.misfit, stuck.search)
         of_hosts = self._host_edits(manifest, stuck)
         # An extension that has just been moved to its host stays, and the host moves next.
         has_moved = manifest.pip != self.manifest.pip
         yield from chain(of_hosts, of_wheels) if has_moved else chain(of_wheels, of_hosts)
+        yield from of_python
 
     def _nearest(self, manifest: Manifest, request: Request) -> list[Edit] | Finding | None:
         found = nearest(request, self.sides.target, self.sides.index(request))
@@ -94,14 +98,9 @@ class Mender:
         """A Python that has been moved for conda's sake is not moved back."""
         lines = [line for line in manifest.conda if parse_spec(line.text).name == "python"]
         now = stuck.search.problem.platform.python_minor
-        if lines and lines[0] in self.manifest.conda:
-            for python in sorted(
-                stuck.misfit.pythons, key=lambda each: abs(each.minor - now.minor)
-            )[:1]:
-                yield [
-                    Edit(lines[0], f"python={python}"),
-                    *(Edit(each, None) for each in lines[1:]),
-                ]
+        if stuck.misfit.pythons and lines and lines[0] in self.manifest.conda:
+            python = min(stuck.misfit.pythons, key=lambda each: abs(each.minor - now.minor))
+            yield [Edit(lines[0], f"python={python}"), *(Edit(each, None) for each in lines[1:])]
 
     def _conda_edits(self, manifest: Manifest, stuck: WheelsStuck) -> Iterator[list[Edit]]:
         """The wheels need a version that one of the user's conda lines rules out."""

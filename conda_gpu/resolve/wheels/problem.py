@@ -142,5 +142,5 @@ class Misfit(Exception):
     #: Wishes of which one is enough, the best first.
     ways_out: tuple[Wish, ...] = ()
     bad_input: bool = False
-    #: Whether a package has builds, but none for this Python.
-    wants_other_python: bool = False
+    #: A package with releases that only another Python could take.
+    lacks_python: str = ""

@@ -21,8 +21,8 @@ def deepened(misfit: Misfit, start: Attempt, selector: Selector, own: OwnIndex |
         return misfit
     if found := _unfit_line(misfit, selector) or _against_conda(start, selector):
         return found
-    if misfit.wants_other_python:
-        return replace(misfit, pythons=_pythons(misfit.finding.package, selector))
+    if misfit.lacks_python:
+        misfit = replace(misfit, pythons=_pythons(misfit.lacks_python, selector))
     if misfit.finding.code is Code.MISSING_INDEX and own and own.consulted and not start.index:
         message = f"{misfit.finding.message}, and {own.shortfall}"
         fix = "Name a mirror of that index in plugins.gpu_wheel_index."
@@ -45,13 +45,11 @@ def _unfit_line(misfit: Misfit, selector: Selector) -> Misfit | None:
 def _against_conda(start: Attempt, selector: Selector) -> Misfit | None:
     """The lines may need another version of a GPU build that conda provides."""
     problem = selector.problem
+    if not selector.fixed:
+        return None
     with contextlib.suppress(Misfit):
-        free = (
-            Selector(problem, selector.indexes, holding=False).select(start)
-            if selector.fixed
-            else None
-        )
-        if free and (found := next(replaced_builds(free, problem), None)):
+        free = Selector(problem, selector.indexes, holding=False).select(start)
+        if found := next(replaced_builds(free, problem), None):
             return replace(blamed(found, free), wishes=tuple(conda_wishes(free, problem)))
     return None
 
