@@ -155,6 +155,7 @@ def _add_install(commands: Any) -> None:
     install = _command(commands, "install", "add packages to an environment and keep it working")
     options.add_changing(install)
     options.add_followed_file(install)
+    options.add_extras(install)
     options.add_environment(install, _ACTIVE)
     options.add_planning(install, from_file=False)
     options.add_target(install)
