@@ -19,7 +19,7 @@ from typing import Any
 import msgpack
 from conda.models.channel import Channel
 
-from conda_gpu.resolve.channels.repodata import index_file
+from conda_gpu.resolve.channels.repodata import fetch_index
 
 try:
     from compression import zstd
@@ -39,7 +39,7 @@ def _grown(records: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def write(folder: Path) -> None:
     for subdir in ("linux-64", "noarch"):
         channel = Channel(f"conda-forge/{subdir}")
-        real = json.loads(index_file(channel, channel.url()).read_bytes())
+        real = json.loads(fetch_index(channel, channel.url()).read_bytes())
         whole: dict[str, Any] = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": {}}
         shards: dict[str, Any] = defaultdict(lambda: {"packages": {}, "packages.conda": {}})
         for section, suffix in (("packages", ".tar.bz2"), ("packages.conda", ".conda")):

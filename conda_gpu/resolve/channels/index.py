@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 import rattler
-from rattler.exceptions import InvalidMatchSpecError
+from rattler.exceptions import InvalidMatchSpecError, InvalidVersionError
 
 from ...conda_api.cache import PackageCacheData
 from ...conda_api.context import ChannelPriority, context
@@ -22,7 +22,8 @@ from ...manifest.specs import spec_channel
 from ...model.codes import Code
 from ...model.errors import BadInput
 from ...rules.builds import spec_name
-from .repodata import index_file
+from .index_file import IndexFile
+from .repodata import fetch_index
 from .shards import fetch_shards
 
 GIVING_CREDENTIALS = (
@@ -35,36 +36,19 @@ _REFUSALS = ("401", "403", "404")
 
 
 class Build:
-    """One record. Most are only ever matched against a spec, so the rest is decoded on demand."""
+    """One record of a channel, or of an environment."""
 
-    def __init__(self, name: str, source: Source | None, record: Any) -> None:
-        self.name, self.source, self._record = name, source, record
-
-    @cached_property
-    def raw(self) -> dict[str, Any]:
-        record = self._record
-        return record if isinstance(record, dict) else dict(json.loads(record.to_json()))
+    def __init__(self, name: str, source: Source | None, raw: dict[str, Any]) -> None:
+        self.name, self.source, self.raw = name, source, raw
+        self.version, self.build = str(raw["version"]), str(raw["build"])
+        self.depends: Sequence[str] = raw.get("depends") or ()
 
     @cached_property
     def key(self) -> Any:
         """The form that rattler matches specs against."""
-        if not isinstance(self._record, dict):
-            return self._record
-        number = self.raw.get("build_number", 0)
+        number = self.raw.get("build_number") or 0
         build = _rattler_build(self.build)
         return rattler.PackageRecord(self.name, self.version, build, number, "noarch")
-
-    @property
-    def version(self) -> str:
-        return str(self.raw["version"])
-
-    @property
-    def build(self) -> str:
-        return str(self.raw["build"])
-
-    @property
-    def depends(self) -> Sequence[str]:
-        return self.raw.get("depends") or ()
 
     @property
     def constrains(self) -> Sequence[str]:
@@ -113,25 +97,22 @@ class Source:
         self.channel = Channel(url)
         self.name = str(self.channel.canonical_name)
         self.base_url = f"{url}/"
-        self._sparse: Any = None
+        self._file: IndexFile | None = None
         self._shards: Any = None
         self._records: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
 
     def open(self) -> None:
         with _reaching(self.name):
-            path = index_file(self.channel, self.url)
+            path = fetch_index(self.channel, self.url)
         if not path.exists():
             self._open_package_cache()
             return
-        # The default root is the working folder, which rattler takes only if its name is UTF-8.
-        config = rattler.ChannelConfig(root_dir=os.path.abspath(os.sep))
-        public = rattler.Channel(self.channel.base_url, config)
-        try:
-            self._sparse = rattler.SparseRepoData(public, self.channel.subdir, path)
-        except OSError as error:
-            message = f"The index of channel {self.name} is damaged: {error}."
-            fix = "Run `conda clean --index-cache` and try again."
-            raise BadInput(message, fix, Code.CHANNEL_UNREACHABLE) from error
+        with _reading(self.name):
+            self._file = IndexFile(path)
+            folder = _joined(self.base_url, self._file.layout.base_url).rstrip("/")
+        public = self.channel.url(with_credentials=False)
+        if folder != public and not folder.startswith("file:"):
+            self.base_url = f"{folder}/"
 
     def _open_package_cache(self) -> None:
         """Offline and without an index, conda makes do with what it has downloaded."""
@@ -145,30 +126,34 @@ class Source:
     def add_shards(self, shards: Any) -> None:
         self._shards, self.base_url = shards, shards.base_url
         for filename, record in shards.iter_records():
-            self._records[record["name"]].setdefault(filename, {**record, "fn": filename})
+            self._records[record["name"]].setdefault(filename, record)
 
     def unfetched(self, name: str) -> bool:
         return self._shards is not None and name not in self._records and name in self._shards
 
     def load(self, name: str) -> list[Build]:
-        if self._sparse is None:
-            records = self._records.get(name, {})
-            twins = {f"{each[:-6]}.tar.bz2" for each in records if each.endswith(".conda")}
-            return [Build(name, self, raw) for each, raw in records.items() if each not in twins]
-        found = self._sparse.load_records(rattler.PackageName.unchecked(name))
-        builds = [Build(name, self, record) for record in found]
-        if builds:  # a channel may keep its packages away from its index
-            folder = builds[0].raw["url"].rpartition("/")[0]
-            if folder != self.channel.url(with_credentials=False) and not folder.startswith(
-                "file:"
-            ):
-                self.base_url = f"{folder}/"
-        return builds
+        """Roughly from old to new, in whatever order the index has them."""
+        with _reading(self.name):
+            records = self._file.records(name) if self._file else self._records.get(name, {})
+            newer = sorted(each for each in records if each.endswith(".conda"))
+            twins = {f"{each.removesuffix('.conda')}.tar.bz2" for each in newer}
+            older = sorted(records.keys() - twins.union(newer))
+            subdir = self.channel.subdir
+            return [
+                Build(name, self, {"subdir": subdir, **records[each], "fn": each})
+                for each in (*older, *newer)
+            ]
 
     def names(self) -> Iterable[str]:
-        if self._sparse is not None:
-            return list(self._sparse.package_names())
+        if self._file:
+            return self._file.layout.offsets
         return self._shards.package_names if self._shards is not None else self._records
+
+
+def _joined(url: str, reference: str) -> str:
+    """`urljoin` for any scheme, such as s3."""
+    scheme, _, rest = url.partition(":")
+    return urlsplit(urljoin(rest, reference), scheme).geturl()
 
 
 class Index:
@@ -246,7 +231,25 @@ _NOT_IN_LOCKS = ("build_number", "constrains", "size", "timestamp")
 def select(builds: list[Build], spec: str) -> list[Build]:
     """The builds that meet a dependency. One that cannot be read here is left to the solver."""
     matcher = _matcher(spec)
-    return [build for build in builds if matcher.matches(build.key)] if matcher else builds
+    if not matcher:
+        return builds
+    if versions := matcher.version:  # many builds share each version
+        offered = {build.version for build in builds}
+        fitting = {version for version in offered if _is_among(version, versions)}
+        builds = [build for build in builds if build.version in fitting]
+    if matcher.build or matcher.build_number:
+        builds = [build for build in builds if matcher.matches(build.key)]
+    return builds
+
+
+def _is_among(version: str, versions: str) -> bool:
+    try:
+        return bool(_version_spec(versions).matches(_version(version)))
+    except InvalidVersionError:
+        return False
+
+
+_version, _version_spec = cache(rattler.Version), cache(rattler.VersionSpec)
 
 
 @cache
@@ -255,6 +258,17 @@ def _matcher(spec: str) -> Any:
         return rattler.MatchSpec(spec) if spec != spec_name(spec) else None
     except InvalidMatchSpecError:
         return None
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
+        reason = f"a record lacks {error}" if isinstance(error, KeyError) else error
+        message = f"The index of channel {name} is damaged: {reason}."
+        fix = "Run `conda clean --index-cache` and try again."
+        raise BadInput(message, fix, Code.CHANNEL_UNREACHABLE) from error
 
 
 @contextmanager

@@ -8,18 +8,25 @@ from __future__ import annotations
 
 import contextlib
 import json
-import uuid
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
+from conda_package_streaming.package_streaming import zstd
+
 from ...conda_api.context import context
+from ...conda_api.disk import compute_sum
 from ...conda_api.network import HTTPError, get_session
 from ...conda_api.repodata import SubdirData, conda_http_errors, download_repodata
 from ...conda_api.specs import Channel
 from ...system.redact import redact
 
+#: Our key in conda's notes on a cached index: its download's hash, and its own size and time.
+_ORIGIN = "conda_gpu_origin"
 
-def index_file(channel: Channel, url: str) -> Path:
+
+def fetch_index(channel: Channel, url: str) -> Path:
     """Offline, the file may not exist."""
     fetch = SubdirData(channel).repo_fetch
     cache = fetch.repo_cache
@@ -52,27 +59,40 @@ def forget_credentials(channel: Channel) -> None:
 
 
 def _refresh(cache: Any, url: str) -> bool:
-    draft = cache.cache_dir / f"{cache.name}.{uuid.uuid4().hex}.tmp"
-    try:
-        with conda_http_errors(url, "repodata.json"):
-            try:
-                response = download_repodata(
-                    f"{url}/repodata.json.zst",
-                    cache.cache_path_json,
-                    get_session(url),
-                    cache.state,
-                    is_zst=True,
-                    dest_path=draft,
-                )
-            except (HTTPError, EOFError):
-                return False
-        if response.status_code == 304:
-            cache.refresh()
-            return True
-        cache.state.mod = response.headers.get("last-modified")
-        cache.state.etag = response.headers.get("etag")
-        cache.state.cache_control = response.headers.get("cache-control")
-        cache.replace(draft)
-        return True
-    finally:
-        draft.unlink(missing_ok=True)
+    """False where the server has no compressed index that can be used."""
+    with (
+        tempfile.TemporaryDirectory(".tmp", cache.name, cache.cache_dir) as folder,
+        conda_http_errors(url, "repodata.json"),
+    ):
+        download = Path(folder, "repodata.json.zst")
+        try:
+            response = download_repodata(
+                f"{url}/{download.name}",
+                cache.cache_path_json,
+                get_session(url),
+                cache.state,
+                dest_path=download,
+            )
+            if response.status_code != 304:
+                cache.state.mod = response.headers.get("last-modified")
+                cache.state.etag = response.headers.get("etag")
+                cache.state.cache_control = response.headers.get("cache-control")
+                _store(cache, download)
+        except (HTTPError, EOFError, zstd.ZstdError):
+            return False
+    cache.refresh()
+    return True
+
+
+def _store(cache: Any, download: Path) -> None:
+    """Some servers send an unchanged index again. The cached file then stays, with its layout."""
+    digest, state = compute_sum(download, "sha256"), cache.state
+    # conda has held the size and the time in its notes against the file.
+    if state.get(_ORIGIN) == [digest, state.get("size"), state.get("mtime_ns")]:
+        return
+    draft = download.with_suffix("")
+    with zstd.open(download) as source, draft.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    status = draft.stat()
+    state[_ORIGIN] = [digest, status.st_size, status.st_mtime_ns]
+    cache.replace(draft)
