@@ -16,6 +16,7 @@ from conda.plugins import hookimpl
 from conda.plugins.types import CondaSubcommand
 
 from .settings import SETTINGS
+from .system.garbage import collect_rarely
 
 
 def _main(argv: Sequence[str]) -> int:
@@ -27,6 +28,7 @@ def _main(argv: Sequence[str]) -> int:
         if context.json:  # conda may have taken the option for itself
             os.environ["CONDA_JSON"] = "true"
         return run_in_helper(argv, Path(sys.prefix), "conda gpu")
+    collect_rarely()
     from .cli.main import main
 
     return main(argv)
@@ -34,6 +36,8 @@ def _main(argv: Sequence[str]) -> int:
 
 @hookimpl  # type: ignore[untyped-decorator]
 def conda_subcommands() -> Iterator[CondaSubcommand]:
+    if sys.argv[1:2] == ["gpu"]:  # conda still has half of its start-up before it
+        collect_rarely()
     # With no parser given here, conda hands over the raw arguments and builds nothing for us.
     yield CondaSubcommand(
         name="gpu",

@@ -15,6 +15,7 @@ from pathlib import Path
 from .bootstrap.bases import conda_in, implied_channels, users_base
 from .bootstrap.invocation import own_command
 from .old_conda import is_too_old, run_in_helper
+from .system.garbage import collect_rarely
 
 
 def main() -> int:
@@ -37,14 +38,16 @@ def _after_hand_over() -> int:
 def _run(base: Path | None, program: str) -> int:
     if is_too_old():
         return run_in_helper(sys.argv[1:], base, program)
-    from conda.cli.main import main as conda
-
+    collect_rarely()
     os.environ["CONDA_GPU_PROGRAM"] = program
     if base:
         _adopt(base)
     else:
         _keep_environments_at_home()
-    return int(conda("gpu", *sys.argv[1:]) or 0)
+    from .cli.main import main as run_command
+    from .conda_api.starting import run_subcommand
+
+    return run_subcommand("gpu", run_command, sys.argv[1:])
 
 
 def _adopt(base: Path) -> None:

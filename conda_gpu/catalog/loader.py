@@ -77,6 +77,8 @@ def read_entry(path: Path) -> Project:
 
 def checked(value: Any, kind: Any, key: str) -> Any:
     """A TOML value as the type that the model gives it. Raises ValueError, naming the key."""
+    if type(value) is kind:
+        return value
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
     if dataclasses.is_dataclass(kind):
         return _table(checked(value, dict, key), kind, key)
@@ -90,10 +92,8 @@ def checked(value: Any, kind: Any, key: str) -> Any:
             if option == value:
                 return option
         raise ValueError(f"`{key}` cannot be {value!r}")
-    if type(value) is not kind:
-        words = {str: "text", int: "a number", bool: "true or false", list: "a list"}
-        raise ValueError(f"`{key}` must be {words.get(kind, 'a table')}")
-    return value
+    words = {str: "text", int: "a number", bool: "true or false", list: "a list"}
+    raise ValueError(f"`{key}` must be {words.get(kind, 'a table')}")
 
 
 def _table(table: dict[str, Any], kind: Any, key: str) -> Any:

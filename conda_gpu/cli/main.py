@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import importlib
 import logging
 import os
@@ -96,11 +95,8 @@ def _process_settings() -> Iterator[None]:
         return record
 
     logging.setLogRecordFactory(redacted)
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000)  # an index is many small objects, and collecting them costs a tenth
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
         logging.setLogRecordFactory(make_record)
         sys.argv = argv

@@ -14,7 +14,6 @@ from ..model.errors import BadInput, GpuError
 from ..model.findings import Finding
 from ..model.lock import Refusal
 from ..model.report import ExitStatus, Report, Stop
-from ..sync.journal import UndoneWithNotes
 
 _CONDA_CODES = {
     "ChannelDenied": Code.CHANNEL_DENIED,
@@ -63,6 +62,8 @@ def escaped(text: str) -> str:
 
 
 def _explained(error: BaseException) -> tuple[Sequence[Finding], int]:
+    from ..sync.journal import UndoneWithNotes  # late, since most commands change nothing
+
     if isinstance(error, UndoneWithNotes) and error.__cause__:
         findings, cause_status = _explained(error.__cause__)
         return [*findings, *error.notes], cause_status
