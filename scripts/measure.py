@@ -17,6 +17,7 @@ from pathlib import Path
 from conda_gpu import catalog as tables
 from conda_gpu.audit.fatbin import Unreadable
 from conda_gpu.audit.measure import measure
+from conda_gpu.catalog.cuda_packages import CUDNN
 from conda_gpu.catalog.loader import catalog
 from conda_gpu.conda_api.context import context
 from conda_gpu.conda_api.disk import rm_rf
@@ -32,7 +33,7 @@ HEAD = """\
 # The GPU code found in real packages: the newest build of each version and CUDA. "90" is machine
 # code and "+90" PTX. Written by scripts/measure.py; these rows win over recipes.tsv.
 """
-PACKAGES = [*(name for each in catalog().projects for name in each.kernels), *builds.CUDNN, "nccl"]
+PACKAGES = [*(name for each in catalog().projects for name in each.kernels), *CUDNN, "nccl"]
 
 
 def newest_builds(index: Index, names: list[str]) -> dict[tuple[str, str, str], Build]:
@@ -40,7 +41,9 @@ def newest_builds(index: Index, names: list[str]) -> dict[tuple[str, str, str], 
     for name in names:
         for build in sorted(index.builds(name), key=lambda each: each.released):
             cuda = builds.built_cuda(build)
-            if cuda and builds.uses_cuda(build) and builds.holds_kernels(build):
+            has_code = builds.uses_cuda(build) and builds.holds_kernels(build)
+            # A Jetson's variant has the version and CUDA of another build, whose row it would take.
+            if cuda and has_code and not builds.is_for_tegra(build):
                 found[name, f"=={build.version}", str(cuda)] = build
     return found
 

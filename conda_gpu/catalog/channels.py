@@ -12,6 +12,8 @@ _ROWS = table("channels")
 REPLACED = tuple(row["name"] for row in _ROWS if row["replaced"])
 #: Those of them that a mirror keeps in one folder with conda-forge.
 BESIDE_FORGE = tuple(row["name"] for row in _ROWS if row["beside_forge"])
+#: Where the builds of some recipes get CUDA's libraries.
+CUDA_FROM = {row["recipes"]: row["cuda_from"] for row in _ROWS if row["cuda_from"]}
 
 
 @cache

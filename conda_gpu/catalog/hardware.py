@@ -83,9 +83,7 @@ def toolkit(cuda: CudaVersion) -> Toolkit:
 
 
 def driver_row(driver: DriverVersion) -> Toolkit:
-    """The row of a driver's branch. Windows numbers run ahead within a branch, which this
-    allows.
-    """
+    """The row of a driver's branch. Windows numbers run ahead within a branch."""
     number = driver_numbers(driver)[0]
     return max((row for row in TOOLKITS if row.branch <= number), default=TOOLKITS[0])
 
@@ -133,8 +131,10 @@ def driver_runs(
         return False
     if cuda.major > NEWEST.cuda.major or driver_row(driver).cuda.major != cuda.major:
         return True  # the driver itself reports this major, and the table knows no floor
-    have = driver_numbers(driver)
-    return have >= driver_numbers(oldest_driver(cuda, windows))[: len(have)]
+    have, floor = driver_numbers(driver), oldest_driver(cuda, windows)
+    if have == (branch_of(floor),):
+        return True
+    return have >= driver_numbers(floor)[: len(have)]
 
 
 def gpu_fault(cuda: CudaVersion, gpu: ComputeCapability, exact: bool = False) -> Code | None:
@@ -150,6 +150,11 @@ def gpu_fault(cuda: CudaVersion, gpu: ComputeCapability, exact: bool = False) ->
         if capability == gpu or (not exact and capability.major == gpu.major and capability < gpu)
     ]
     return None if family and min(family) <= cuda else Code.GPU_TOO_NEW
+
+
+def is_tegra(capability: Version) -> bool:
+    facts = CAPABILITIES.get(ComputeCapability(*capability))
+    return facts is not None and facts.tegra
 
 
 def first_branch(gpu: ComputeCapability) -> int:

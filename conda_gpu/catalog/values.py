@@ -21,6 +21,7 @@ def check_values(project: Project) -> None:
         if package not in project.packages:
             raise ValueError(f"`aliases.{alias}` is {package}, which is not one of its packages")
     _check_span("ptx_fails_on", project.ptx_fails_on)
+    _check_versions("one_build", project.one_build)
     _check_versions("driver_compiles", project.driver_compiles)
     _check_versions("exact_capability", project.exact_capability)
     for key, needs in (("needs", project.needs), ("build_needs", project.build_needs)):

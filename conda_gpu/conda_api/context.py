@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -47,6 +47,21 @@ def validate_channels(channels: Iterable[str]) -> tuple[str, ...]:
 def overridden(setting: str, value: object) -> AbstractContextManager[None]:
     changed: AbstractContextManager[None] = context._override(setting, value)
     return changed
+
+
+def cutoff_policy() -> Any:
+    """What `exclude_newer` and the settings beside it come to. None if they hide nothing.
+
+    conda has them from 26.9 on.
+    """
+    policy = getattr(context, "exclude_newer_policy", None)
+    return policy if policy and policy.active else None
+
+
+def without_cutoff() -> AbstractContextManager[None]:
+    """For a solver that is handed its records. A backend that lacks the setting refuses it."""
+    policy = cutoff_policy()
+    return overridden("exclude_newer_policy", type(policy)()) if policy else nullcontext()
 
 
 def given_options() -> dict[str, Any]:

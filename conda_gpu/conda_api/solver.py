@@ -17,7 +17,7 @@ from conda.models.channel import Channel
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
-from .context import overridden
+from .context import overridden, without_cutoff
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Solver:
             # Offline, the backend would add the package cache to the offers.
             overridden("offline", False),
             overridden("quiet", True),
+            without_cutoff(),
         ):
             backend = self._backend(
                 str(prefix),

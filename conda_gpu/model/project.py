@@ -19,13 +19,23 @@ class Need:
 
     package: str
     specs: tuple[str, ...]
+    #: Only under these toolkits, for these versions, by these recipes and on these platforms.
     cuda: str = ""
     versions: str = ""
     channel: str = ""
+    platforms: tuple[str, ...] = ()
     #: Only for builds that depend on this package.
     beside: str = ""
     feature: str = ""
+    #: What to do where the channels lack them.
     hint: str = ""
+    #: Why a build does not work at all without them. It then holds for CPU builds too.
+    because: str = ""
+
+    def __post_init__(self) -> None:
+        varies = self.cuda or self.feature or any("{cuda}" in spec for spec in self.specs)
+        if self.because and varies:
+            raise ValueError("a need with `because` cannot depend on the toolkit or a feature")
 
 
 @dataclass(frozen=True)
@@ -165,6 +175,8 @@ class Project:
     opener: str = ""
     #: "variants": CPU and GPU builds. "gpu": GPU builds only. "jit": one build, no compiled code.
     builds: Literal["variants", "gpu", "jit"] = "variants"
+    #: Versions from before it had GPU code of its own, whose one build is no CPU build.
+    one_build: str = ""
     #: The project whose GPU support it extends.
     base: str = ""
     #: It counts only when the user names it, since it is mostly a CPU library.

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from ..catalog import table
 from ..catalog.channels import recipes_of
-from ..catalog.cuda_packages import CUDNN as CUDNN
+from ..catalog.cuda_packages import CUDNN
 from ..catalog.cuda_packages import TOOLKIT_PARTS as TOOLKIT_PARTS
 from ..catalog.cuda_packages import TOOLKIT_PINS as TOOLKIT_PINS
 from ..catalog.cuda_wheels import NamedCuda
@@ -17,6 +17,7 @@ from ..catalog.hardware import within
 from ..catalog.loader import catalog
 from ..conda_api.specs import VersionSpec
 from ..model.gpu_code import GpuCode, parse_codes
+from ..model.project import Need, Project
 from ..model.versions import CudaVersion
 
 #: 2024-03-30, the day of its first release candidate.
@@ -27,6 +28,9 @@ _GPU = re.compile(r"(?<!no)(?<!no_)(?:cuda|gpu(?!_mps))|(?:^|_)cu\d{2,3}(?:_|$)"
 _NOT_GPU = re.compile(r"cpu|no_?cuda|cuda_?none|no_?gpu|gpu_mps|rocm|hip\d")
 _BUILT = re.compile(r"(?:cuda_?|(?:^|_)cu)(?:(\d{1,2})\.(\d)|(\d{2,3}))(?!\d)")
 _CUDA_DEPENDS = {*TOOLKIT_PINS, *TOOLKIT_PARTS, *CUDNN, "__cuda", "libcublas"}
+#: What conda-forge's builds for the Jetson Orin depend on. They run on nothing else.
+TEGRA_VARIANT = "arm-variant * tegra"
+_TEGRA_CODE = "87"
 
 
 class Package(Protocol):
@@ -87,8 +91,14 @@ def is_cpu_build(package: Package) -> bool:
     project = catalog().by_package.get(package.name)
     if not project or project.builds != "variants" or uses_cuda(package):
         return False
+    if has_one_build(project, package.version):
+        return False
     leads_on = any(spec_name(spec) in project.packages for spec in package.depends)
     return marked_cpu(package) or holds_kernels(package) or not leads_on
+
+
+def has_one_build(project: Project, version: str) -> bool:
+    return bool(project.one_build) and version_in(version, project.one_build)
 
 
 def build_pattern(package: Package) -> str | None:
@@ -142,17 +152,40 @@ def admits_version(spec: str, version: str) -> bool:
     return version_in(version, versions)
 
 
-def missing_limits(package: Package, released: float) -> tuple[str, ...]:
-    """A build from before NumPy 2 cannot have been made for it, whatever it accepts.
+def needs_of(package: Package, channel: str, platform: str) -> list[Need]:
+    """What the catalogue says that a build uses without depending on it."""
+    project = catalog().by_package.get(package.name)
+    return [
+        need
+        for need in (project.needs if project else ())
+        if need.package == package.name
+        and version_in(package.version, need.versions)
+        and (not need.platforms or platform in need.platforms)
+        and need.beside in ("", *map(spec_name, package.depends))
+        and need.channel in ("", convention(channel, package))
+    ]
+
+
+def missing_limits(
+    package: Package, channel: str, platform: str, released: float
+) -> dict[str, str]:
+    """The dependencies that a build should have declared, on any target, each with its reason.
 
     `released` is a Unix time, or 0 where that is unknown.
     """
+    needs = (need for need in needs_of(package, channel, platform) if need.because)
+    limits = {spec: need.because for need in needs for spec in need.specs}
+    if "numpy" not in map(spec_name, limits) and _accepts_later_numpy(package, released):
+        limits["numpy <2"] = "it was built before NumPy 2"
+    return {spec: why for spec, why in limits.items() if spec not in package.depends}
+
+
+def _accepts_later_numpy(package: Package, released: float) -> bool:
+    """A build from before NumPy 2 cannot have been made for it, whatever it accepts."""
     if not 0 < released < NUMPY_2_RELEASED:
-        return ()
+        return False
     on_numpy = [spec for spec in package.depends if spec_name(spec) == "numpy"]
-    if on_numpy and all(admits_version(spec, "2.0.0") for spec in on_numpy):
-        return ("numpy <2",)
-    return ()
+    return bool(on_numpy) and all(admits_version(spec, "2.0.0") for spec in on_numpy)
 
 
 def own_toolkit(package: Package) -> CudaVersion | None:
@@ -170,10 +203,17 @@ def convention(channel: str, package: Package) -> str:
 
 def listed_code(package: Package, channel: str, platform: str) -> frozenset[GpuCode] | None:
     """The GPU code that the data tables list for a build, or None if they do not know it."""
+    if is_for_tegra(package):
+        return parse_codes(_TEGRA_CODE)
     for row in rows_for(package, channel, platform):
         if version_in(package.version, row["versions"]):
             return parse_codes(row["code"])
     return None
+
+
+def is_for_tegra(package: Package) -> bool:
+    specs = (*package.depends, *package.constrains)
+    return any(spec.endswith(" tegra") and spec.startswith("arm-variant ") for spec in specs)
 
 
 def listed_part_code(conda_name: str, version: str, cuda: NamedCuda, platform: str) -> str:
@@ -191,6 +231,8 @@ def listed_part_code(conda_name: str, version: str, cuda: NamedCuda, platform: s
 
 def rows_for(package: Package, channel: str, platform: str) -> list[dict[str, str]]:
     """The rows about any version of a package that is built like this one, measured ones first."""
+    if is_for_tegra(package):
+        return []
     cuda, origin = built_cuda(package), convention(channel, package)
     return [
         row

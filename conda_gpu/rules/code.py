@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 
-from ..catalog.hardware import CAPABILITIES
+from ..catalog.hardware import is_tegra
 from ..model.codes import Code
 from ..model.gpu_code import GpuCode
 from ..model.versions import Version
@@ -35,7 +35,7 @@ def serves(code: GpuCode, gpu: Version, cuda: Version | None = None) -> bool:
         return False
     if gpu == _ORIN and cuda and cuda >= _ORIN_JOINS_DESKTOP:
         return True
-    return not any(CAPABILITIES[chip].tegra for chip in (arch, gpu) if chip in CAPABILITIES)
+    return not (is_tegra(arch) or is_tegra(gpu))
 
 
 def fit(codes: Iterable[GpuCode], gpu: Version, reads: Version, cuda: Version | None = None) -> Fit:
@@ -65,7 +65,10 @@ def shared_codes(libraries: Sequence[Collection[GpuCode]]) -> frozenset[GpuCode]
 
 def misfit_code(codes: Iterable[GpuCode], gpu: Version) -> Code:
     """The finding code for a GPU that none of the code serves."""
-    return Code.GPU_TOO_OLD if all(gpu < code.arch for code in codes) else Code.GPU_TOO_NEW
+    arches = {code.arch for code in codes}
+    # Code for an old Jetson does not make a desktop GPU a new one.
+    comparable = {arch for arch in arches if is_tegra(gpu) or not is_tegra(arch)} or arches
+    return Code.GPU_TOO_OLD if all(gpu < arch for arch in comparable) else Code.GPU_TOO_NEW
 
 
 def describe(codes: Iterable[GpuCode], gpu: Version) -> str:

@@ -18,7 +18,9 @@ from ..model.project import Project
 from ..model.target import Gpu, Machine, Target
 from ..model.versions import CudaVersion
 from . import verdicts
+from .builds import has_one_build
 from .code import Fit, serves
+from .limits import project_fault
 from .relevance import CORE, Role, alternatives, is_specialised, named_toolkit, per_gpu_sets, roles
 
 _WEIGHT = {"info": 1, "warning": 2, "error": 3}
@@ -77,6 +79,8 @@ def cpu_fault(artifact: Artifact, exempt: frozenset[str] = frozenset()) -> Findi
     """
     project = project_of(artifact)
     if not artifact.facts.cpu_build or _excused(artifact, project, exempt):
+        return None
+    if project and has_one_build(project, artifact.version.partition("+")[0]):
         return None
     found = Finding(Code.CPU_BUILD, f"{artifact} is a CPU build", package=artifact.name)
     swappable = project is not None and (project.wheels.own_index or project.wheels.kernels)
@@ -167,13 +171,13 @@ def _limit_fault(
     if not project or not artifact.version or (project.on_request and not artifact.requested):
         return None
     name, version = artifact.name, artifact.version.partition("+")[0]
-    found = verdicts.project_fault(project, name, version, None, target)
+    found = project_fault(project, name, version, None, target)
     if (found and found.severity == "error") or not toolkit or artifact.facts.cpu_build:
         return found
     unfit = verdicts.toolkit_fault(toolkit, target) if project.compiler else None
     if unfit and unfit.code != Code.GPU_TOO_NEW:  # an old compiler can still write PTX
         return replace(unfit, message=f"{artifact} compiles with CUDA {toolkit}: {unfit.message}")
-    return verdicts.project_fault(project, name, version, toolkit, target) or found
+    return project_fault(project, name, version, toolkit, target) or found
 
 
 def _binary_faults(

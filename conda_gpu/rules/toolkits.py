@@ -18,10 +18,15 @@ def on_r525(target: Target) -> bool:
     )
 
 
+def suits_r525(toolkit: CudaVersion) -> bool:
+    """Whether it avoids those faults. A build for an earlier major is too old to be worth that."""
+    return toolkit <= R525_TOOLKIT and toolkit.major >= R525_TOOLKIT.major - 1
+
+
 def r525_warning(toolkit: Version) -> Finding:
     message = (
         f"Driver 525 has known faults with CUDA {toolkit} (error 801), and no build for "
-        f"{R525_TOOLKIT} or older fits."
+        f"CUDA 11 or {R525_TOOLKIT} fits."
     )
     return Finding(
         Code.DRIVER_KNOWN_FAULT, message, "Upgrade the driver to 535 or later.", "warning"

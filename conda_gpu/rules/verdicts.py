@@ -1,4 +1,4 @@
-"""Why a toolkit, some compiled code or a framework's version cannot work on a target."""
+"""Why a toolkit or some compiled code cannot work on a target."""
 
 from __future__ import annotations
 
@@ -13,10 +13,7 @@ from ..model.gpu_code import GpuCode
 from ..model.target import Gpu, Machine, Target
 from ..model.versions import CudaVersion
 from .code import Fit, describe, fit, misfit_code
-from .limits import project_fault as project_fault
-
-#: Driver branch 525 has known faults with toolkits after this one.
-R525, R525_TOOLKIT = 525, CudaVersion(12, 0)
+from .toolkits import R525_TOOLKIT as R525_TOOLKIT
 
 
 def toolkit_fault(toolkit: CudaVersion, target: Target, exact: bool = False) -> Finding | None:

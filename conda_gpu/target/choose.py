@@ -96,9 +96,7 @@ def detected_target() -> Target | None:
 def find_target(
     statement: Statement, remembered: Target | None = None, pinned: Target | None = None
 ) -> Target | None:
-    """Options; the environment's own target; the .condarc default; this machine; a file's
-    comment.
-    """
+    """The first of: options, the environment's own, .condarc's, this machine, a file's comment."""
     target = stated_target(statement) or remembered
     if not target and (default := settings.default_target()):
         path = Path(os.path.expandvars(default)).expanduser()

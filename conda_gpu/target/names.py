@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 
 from ..catalog import table
@@ -34,6 +35,8 @@ _PLAIN_PARTS = re.compile(
     """,
     re.VERBOSE,
 )
+#: Those that make another model of the same capability.
+_OWN_MODEL = re.compile(r"(?<![a-z])(?:ti|super|laptop)(?![a-z])")
 _GENERATIONS = frozenset(each.generation.lower() for each in CAPABILITIES.values())
 _GENERATION = re.compile("|".join(_GENERATIONS))
 #: How a virtual GPU's name ends: its MIG slices, its gigabytes and its kind, as in A100-3-20C.
@@ -57,7 +60,7 @@ def find_gpu(text: str) -> Gpu:
         return Gpu(text, capability)
     matches = _named(text)
     if len({gpu.capability for gpu in matches}) == 1:
-        return matches[0]
+        return _with_editions(matches[0], text)
     if matches:
         message = f"The GPU name {text!r} could mean {listed(matches, 'or')}."
         raise BadInput(message, "Give the full name or the compute capability.", Code.UNKNOWN_GPU)
@@ -69,6 +72,12 @@ def find_gpu(text: str) -> Gpu:
         "`nvidia-smi --query-gpu=compute_cap --format=csv` prints it.",
         Code.UNKNOWN_GPU,
     )
+
+
+def _with_editions(gpu: Gpu, text: str) -> Gpu:
+    """The table needs no row for the RTX 5070 Ti, but its owner knows it from the RTX 5070."""
+    editions = [word.capitalize() for word in _OWN_MODEL.findall(text.lower())]
+    return replace(gpu, name=" ".join(dict.fromkeys((gpu.name, *editions))))
 
 
 def complete_gpu(start: str) -> Gpu:

@@ -6,14 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.channels import Channel
 
-from conda_gpu.catalog import hardware
+from conda_gpu.catalog import hardware, table
 from conda_gpu.catalog.loader import catalog, read_entry
-from conda_gpu.model.artifact import Artifact, Kind
+from conda_gpu.model.artifact import Artifact, GpuFacts, Kind
 from conda_gpu.model.codes import Code
 from conda_gpu.model.errors import BadInput
+from conda_gpu.model.gpu_code import parse_codes
 from conda_gpu.model.project import Limit, Project
 from conda_gpu.model.target import Gpu, Machine, Target
 from conda_gpu.model.versions import CudaVersion
+from conda_gpu.rules.builds import version_in
 from conda_gpu.rules.judge import judge
 from conda_gpu.rules.limits import project_fault, source_advice
 
@@ -113,3 +115,28 @@ def test_llama_cpp_python_gets_a_gpu_llama_cpp(plan):
 def test_llama_cpp_python_is_refused_where_its_llama_cpp_is_for_the_cpu(plan):
     result = plan("llama-cpp-python=0.3.17", "--gpu", "A100", "--json", status=1)
     assert result.codes == ["cpu-build"]
+
+
+@pytest.mark.parametrize(("version", "is_fault"), [("0.9.1", False), ("0.10.0+cpu", True)])
+def test_a_wheel_from_before_the_first_gpu_build_is_no_cpu_build(version, is_fault):
+    wheel = Artifact(Kind.WHEEL, "torchaudio", version, GpuFacts(cpu_build=True))
+    assert bool(judge(wheel, target("A100:550"))) == is_fault
+
+
+@pytest.mark.parametrize(
+    ("version", "platform", "requires"),
+    [("2.4.0", "win-64", {"numpy<2"}), ("2.4.1", "win-64", set()), ("2.3.1", "linux-64", set())],
+)
+def test_torchs_wheels_took_numpy_2_later_on_windows(version, platform, requires):
+    rows = catalog().by_name["pytorch"].wheels.builds
+    matching = (
+        row for row in rows if platform in row.platforms and version_in(version, row.versions)
+    )
+    assert {each for row in matching for each in row.requires} == requires
+
+
+@given(st.sampled_from(table("recipes")))
+def test_a_recipe_row_has_no_code_that_its_toolkits_cannot_compile(row):
+    toolkits = [each for each in hardware.TOOLKITS if hardware.within(each.cuda, row["cuda"])]
+    oldest = min(each.oldest for each in toolkits)
+    assert min(code.arch for code in parse_codes(row["code"])) >= oldest

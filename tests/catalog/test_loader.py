@@ -89,6 +89,11 @@ def test_only_toml_files_are_entries(folder):
         ('name = "a"\n[[needs]]\npackage = "a"', "`needs.specs` is missing"),
         (SOLVER.replace("driver-too-new", "slow"), "`limits.code` cannot be 'slow'"),
         (SOLVER.replace("= 580", '= "580"'), "`limits.from_branch` must be a number"),
+        ('name = "a"\none_build = "<<"', "`one_build` is '<<'"),
+        (
+            'name = "a"\n[[needs]]\npackage = "a"\nspecs = ["b"]\nbecause = "c"\ncuda = "12.0"',
+            "cannot depend on the toolkit",
+        ),
         ('name = "a"\nbase = "b"', "there is no project b"),
         ('name = "a"\nbackends = ["b"]', "there is no project b"),
         ("name = " + "[" * 5000, "entry.toml: "),

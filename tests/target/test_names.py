@@ -177,3 +177,23 @@ def test_blocks_of_pci_ids_do_not_overlap():
 
 def test_each_block_has_a_known_capability():
     assert {chip_of(row["first"]) for row in table("chips")} <= set(CAPABILITIES)
+
+
+@pytest.mark.parametrize(
+    ("given_name", "shown"),
+    [
+        ("RTX 5070 Ti", "RTX 5070 Ti"),
+        ("1080ti", "GTX 1080 Ti"),
+        ("NVIDIA GeForce RTX 4070 Ti SUPER", "RTX 4070 Ti Super"),
+        ("rtx 4090 laptop gpu", "RTX 4090 Laptop"),
+        ("titan rtx", "TITAN RTX"),
+        ("RTX PRO 6000 Blackwell Workstation Edition", "RTX PRO 6000"),
+    ],
+)
+def test_a_stated_gpu_keeps_the_words_that_make_its_model(given_name, shown):
+    assert find_gpu(given_name).name == shown
+
+
+@given(st.sampled_from(sorted(PRINTED)))
+def test_the_name_that_is_shown_means_the_same_gpu(name):
+    assert find_gpu(find_gpu(name).name) == find_gpu(name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ...catalog import hardware
@@ -15,14 +16,13 @@ from ...model.findings import Finding, listed
 from ...model.project import Project
 from ...model.target import Machine, Target
 from ...model.versions import DriverVersion, Version
-from ...rules.builds import uses_cuda
 from ...system.deadline import OutOfTime
 from .attempt import solves
 from .clashes import UNEXPLAINED
 from .index import Index
 from .model import Request
 from .nearest import Change, loosest, nearest
-from .request import WSL_FIX
+from .request import WSL_FIX, is_the_library, renamed
 
 _DRIVER_MAY_HELP = (
     Code.DRIVER_TOO_OLD,
@@ -148,19 +148,25 @@ def _last_ways(cause: Finding, request: Request, target: Target, index: Index) -
         return f"{names} each work alone: give them separate environments."
     if target.cpu:
         return f"Leave out {name}, or state a GPU with --gpu." if name else ""
-    ways = []
-    for alias in project.aliases if project else ():
-        if project and alias in project.kernels and any(map(uses_cuda, index.builds(alias))):
-            ways.append(f"ask for {alias}")
+    ways = [f"Ask for {alias}." for alias in _other_names(name, request, target, index)]
     if project and project.channel not in {source.name for source in index.sources}:
-        ways.append(f"add `-c {project.channel}`, which publishes GPU builds of it")
+        ways.append(f"Add `-c {project.channel}`, which publishes GPU builds of it.")
     if exempt := _exemption(name, cause, request, target, index):
-        ways.append(f"accept its CPU build with `--allow-cpu {exempt}`")
+        ways.append(f"Accept its CPU build with `--allow-cpu {exempt}`.")
     lacks_code = cause.code.startswith(("gpu-too", Code.CPU_BUILD))
     if project and lacks_code and not (request.build_tools or _is_beyond(project, target)):
-        ways.append("build it from source, in an environment made with `--build-tools`")
-    text = listed(ways, "or")
-    return f"{text[:1].upper()}{text[1:]}." if text else ""
+        ways.append("Build it from source, in an environment made with `--build-tools`.")
+    return " Or: ".join(ways)
+
+
+def _other_names(name: str, request: Request, target: Target, index: Index) -> Iterator[str]:
+    """The -gpu names that work in place of the plain one."""
+    for alias, plain in catalog().aliases.items():
+        if plain != name or not any(map(is_the_library, index.builds(alias))):
+            continue
+        specs = tuple(renamed(each, alias) if each.name == name else each for each in request.specs)
+        if specs != request.specs and solves(replace(request, specs=specs), target, index):
+            yield alias
 
 
 def _is_beyond(project: Project, target: Target) -> bool:

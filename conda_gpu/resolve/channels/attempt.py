@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from ...catalog.cuda_packages import TOOLKIT_PINS
 from ...model.target import Target
-from ...rules.builds import TOOLKIT_PINS
-from ...rules.toolkits import R525_TOOLKIT, on_r525
+from ...rules.toolkits import on_r525, suits_r525
 from .build_rules import BuildRules
 from .candidates import Candidates
 from .clashes import why_not_together
@@ -15,7 +16,7 @@ from .explain import why_no_environment
 from .graph import reached
 from .index import Index
 from .model import Request, Unplannable
-from .request import SpecsToSolve, read_request
+from .request import SpecsToSolve, has_second_reading, read_request
 from .search import Search
 from .solver import Solution, Unsolvable, simulating
 
@@ -25,6 +26,12 @@ class Outcome:
     to_solve: SpecsToSolve
     candidates: Candidates
     solution: Solution
+
+
+class _Trial(NamedTuple):
+    to_solve: SpecsToSolve
+    candidates: Candidates
+    solution: Solution | None
 
 
 def attempt(request: Request, target: Target, index: Index, quick: bool = False) -> Outcome:
@@ -47,22 +54,31 @@ def solves(request: Request, target: Target, index: Index, quick: bool = True) -
     return Outcome(to_solve, candidates, solution) if solution else None
 
 
-def _best(
-    request: Request, target: Target, index: Index, quick: bool
-) -> tuple[SpecsToSolve, Candidates, Solution | None]:
+def _best(request: Request, target: Target, index: Index, quick: bool) -> _Trial:
+    """A failure is that of the first reading."""
+    first = _best_as_read(request, target, index, quick, second_reading=False)
+    if first.solution or not has_second_reading(request, target, index):
+        return first
+    second = _best_as_read(request, target, index, quick, second_reading=True)
+    return second if second.solution else first
+
+
+def _best_as_read(
+    request: Request, target: Target, index: Index, quick: bool, second_reading: bool
+) -> _Trial:
     """An installed package that is no longer needed has no say in what the others get."""
     history = tuple(spec for spec in request.history if spec.name not in request.removing)
     request = replace(request, history=history)
     while True:
-        to_solve = read_request(request, target, index)
+        to_solve = read_request(request, target, index, second_reading)
         rules = BuildRules(request, to_solve, target, index)
         candidates, solution = _search(rules, to_solve, quick)
         if not request.only_needed or (solution and (quick or _adds_nothing(solution, candidates))):
-            return to_solve, candidates, solution
+            return _Trial(to_solve, candidates, solution)
         names = solution.builds if solution else _worth_keeping(candidates, to_solve.names)
         fewer = tuple(record for record in request.installed if record.name in names)
         if len(fewer) == len(request.installed):
-            return to_solve, candidates, solution
+            return _Trial(to_solve, candidates, solution)
         request = replace(request, installed=fewer)
 
 
@@ -102,7 +118,7 @@ def _searches(candidates: Candidates, names: list[str]) -> list[Search]:
     searches = []
     choices = [candidates.allowed]
     if on_r525(candidates.target):
-        safe = candidates.bits(each for each in candidates.toolkits if each <= R525_TOOLKIT)
+        safe = candidates.bits(filter(suits_r525, candidates.toolkits))
         choices.insert(0, candidates.allowed & safe)
     if candidates.updating:
         searches += [Search(candidates, names, each).never_back() for each in choices]

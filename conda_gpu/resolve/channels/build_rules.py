@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...catalog.cuda_packages import CUDNN, has_no_cpu_builds
@@ -49,6 +49,7 @@ class BuildRules:
         self._faults: dict[Build, Finding | None] = {}
         self._verdicts: dict[tuple[str, str, GpuFacts], Finding | None] = {}
         self._depends: dict[Build, Sequence[str]] = {}
+        self._missing_limits: dict[Build, Mapping[str, str]] = {}
         self._toolkit_faults: dict[tuple[str, str, CudaVersion], Finding | None] = {}
 
     def _active_projects(self, asked: set[str]) -> set[str]:
@@ -159,23 +160,21 @@ class BuildRules:
 
     def needs(self, build: Build) -> tuple[Need, ...]:
         """Rule 6: what a build uses without depending on it, which varies with the toolkit."""
-        project = self.project(build)
-        if not project:
+        if not self.project(build):
             return ()
-        return tuple(
-            need
-            for need in project.needs
-            if need.package == build.name
-            and builds.version_in(build.version, need.versions)
-            and need.beside in ("", *map(builds.spec_name, build.depends))
-            and need.channel in ("", builds.convention(build.channel, build))
-        )
+        needs = builds.needs_of(build, build.channel, self.target.platform)
+        return tuple(need for need in needs if not need.because)
 
-    def missing_limits(self, build: Build) -> tuple[str, ...]:
-        """Limits on its dependencies that a build should have set, on any target."""
+    def missing_limits(self, build: Build) -> Mapping[str, str]:
+        """The dependencies that a build should have declared, on any target, and why."""
         if build.name not in catalog().by_package:
-            return ()
-        return builds.missing_limits(build, build.released)
+            return {}
+        if build not in self._missing_limits:
+            found = builds.missing_limits(
+                build, build.channel, self.target.platform, build.released
+            )
+            self._missing_limits[build] = found
+        return self._missing_limits[build]
 
     def depends(self, build: Build) -> Sequence[str]:
         if build not in self._depends:

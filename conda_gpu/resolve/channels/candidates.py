@@ -12,6 +12,7 @@ import copy
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from functools import cache, reduce
+from itertools import filterfalse
 from operator import or_
 
 from ...catalog import build_tools
@@ -23,7 +24,8 @@ from ...catalog.cuda_packages import (
 )
 from ...catalog.hardware import TOOLKITS, within
 from ...catalog.loader import catalog
-from ...conda_api.context import ChannelPriority, context
+from ...conda_api.context import ChannelPriority, context, cutoff_policy
+from ...conda_api.specs import PackageRecord
 from ...manifest.specs import spec_text
 from ...model.findings import Finding, listed
 from ...model.project import Need
@@ -45,6 +47,7 @@ class Candidates:
         self._spec_masks: dict[str, int] = {}
         self._matches: dict[str, list[Build]] = {}
         self.virtual = {build.name: build for build in virtual}
+        self._cutoff = cutoff_policy()
         request = rules.request
         records = [each for each in request.installed if each.name not in request.removing]
         #: What is there before the change.
@@ -54,7 +57,7 @@ class Candidates:
         self.installed = {
             record.name: self.before[record.name]
             for record in records
-            if record.name not in self.updating or not self.index.listing(record)
+            if record.name not in self.updating or not self._is_on_offer(record)
         }
         pins = (build for name in TOOLKIT_PINS for build in self.builds(name))
         offered = {toolkit for build in pins if (toolkit := builds.own_toolkit(build))}
@@ -67,6 +70,19 @@ class Candidates:
         self.unrelated_pins: set[str] = set()
         if "cuda-version" in fixed and fixed.intersection(CHANNEL_TOOLKIT_PINS):
             self.unrelated_pins.add("cuda-version")
+
+    def _is_on_offer(self, record: PackageRecord) -> bool:
+        listed = self.index.listing(record)
+        return listed is not None and not self.is_too_new(listed)
+
+    def is_too_new(self, build: Build) -> bool:
+        """Whether conda's `exclude_newer` hides a channel's build."""
+        if not self._cutoff or not build.source:
+            return False
+        return not self._cutoff.should_include({**build.raw, "channel": build.source.channel})
+
+    def _in_time(self, found: list[Build]) -> list[Build]:
+        return list(filterfalse(self.is_too_new, found)) if self._cutoff else found
 
     def _installed_pins_that_differ(self) -> list[str]:
         """Toolkit packages that agree move together, as they do in a new environment."""
@@ -109,7 +125,7 @@ class Candidates:
             if name.startswith("__"):
                 found = select([self.virtual[name]], spec) if name in self.virtual else []
             else:
-                found = self._by_priority(name, self.index.matching(spec))
+                found = self._by_priority(name, self._in_time(self.index.matching(spec)))
                 if name in self.installed:
                     found = select([self.installed[name]], spec) + found
             self._matches[spec] = found
@@ -120,7 +136,7 @@ class Candidates:
         named = any(spec.get("channel") for spec in self.rules.limits.get(name, ()))
         if not found or named or context.channel_priority != ChannelPriority.STRICT:
             return found
-        owner = self.index.builds(name)[0].channel
+        owner = next(filterfalse(self.is_too_new, self.index.builds(name))).channel
         return [build for build in found if build.channel == owner]
 
     def rejection(self, build: Build) -> Finding | None:
@@ -219,9 +235,7 @@ class Candidates:
     def forced(
         self, names: Iterable[str], toolkits: int, only: Mapping[str, set[Build]]
     ) -> dict[str, set[Build]]:
-        """`only`, plus each package that all open builds of a needed one depend on,
-        likewise narrowed.
-        """
+        """`only`, plus the builds left of each package that a needed one cannot do without."""
         narrowed = dict(only)
         pending = deque(dict.fromkeys(names))
         while pending:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...audit.inventory import Inventory
-from ...catalog.cuda_packages import SELECTORS
+from ...catalog.cuda_packages import SELECTORS, TOOLKIT_PINS
 from ...catalog.loader import catalog
 from ...conda_api.context import given_options
 from ...conda_api.disk import url_to_path
@@ -18,7 +18,7 @@ from ...manifest.pinned import user_pins
 from ...manifest.specs import parse_spec, write_spec
 from ...manifest.state import State
 from ...model.versions import Version
-from ...rules.builds import TOOLKIT_PINS, is_cpu_build, marked_cpu, spec_name, uses_cuda
+from ...rules.builds import is_cpu_build, marked_cpu, spec_name, uses_cuda
 from ...system.redact import redact
 from .graph import reached
 from .model import Request
@@ -128,9 +128,7 @@ def _history(
     named: set[str],
     converted: set[str],
 ) -> tuple[MatchSpec, ...]:
-    """What must stay: what was asked for, at the versions asked for, and what nothing
-    depends on.
-    """
+    """What must stay: what was asked for, within its versions, and what nothing depends on."""
     needed = {spec_name(spec) for record in installed for spec in record.depends}
     ours = {spec_name(pin) for pin in state.pins}
     asked = asked_for(prefix, state)

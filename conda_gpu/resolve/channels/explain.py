@@ -6,16 +6,18 @@ Messages are clauses without a full stop. A finding's package is the one whose l
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ...catalog import hardware
-from ...catalog.cuda_packages import COMMON_TOOLKIT_PINS, TOOLKIT_PINS
+from ...catalog.channels import CUDA_FROM
+from ...catalog.cuda_packages import COMMON_TOOLKIT_PINS, TOOLKIT_PINS, is_cuda_part
 from ...catalog.loader import catalog
 from ...model.codes import Code
 from ...model.findings import Finding, listed
 from ...model.project import Need
-from ...rules.builds import label, spec_name, uses_cuda
+from ...rules.builds import built_cuda, convention, label, spec_name, uses_cuda
 from .candidates import Candidates
 from .index import Build
 
@@ -31,8 +33,10 @@ def why_no_environment(candidates: Candidates, names: list[str]) -> Finding | No
         return _no_toolkit(candidates)
     ordered = sorted(names, key=lambda name: name not in TOOLKIT_PINS)
     for name in ordered:
-        if not candidates.usable(name, toolkits):
-            return why_not(candidates, name, toolkits)
+        # Two toolkits that each run alone are compared below.
+        room = candidates.allowed if name in TOOLKIT_PINS else toolkits
+        if not candidates.usable(name, room):
+            return why_not(candidates, name, room)
         if name in TOOLKIT_PINS and name == ordered[0]:
             toolkits &= candidates.spec_mask(name)
     narrowing: list[str] = []
@@ -46,7 +50,7 @@ def why_no_environment(candidates: Candidates, names: list[str]) -> Finding | No
                 f"{listed(narrowing)} with CUDA {theirs}"
             )
             return Finding(Code.MIXED_BUILDS, message, package=name)
-        if mask & toolkits != toolkits:
+        if mask & toolkits != toolkits or name in TOOLKIT_PINS:
             narrowing.append(candidates.as_asked(name))
         toolkits &= mask
     if not candidates.needs_mask(candidates.tool_needs, toolkits):
@@ -75,7 +79,7 @@ def why_not(candidates: Candidates, name: str, toolkits: int) -> Finding:
         other = candidates.as_asked(found.package)
         return replace(found, message=f"No build of {asked} {kind}goes with {other}. {message}")
     if all(map(rules.is_cpu_build, builds)) and found.code is Code.CPU_BUILD:
-        message = f"The channels have no GPU build of {asked}"
+        message = f"The channels have no GPU build of {asked}{_before_cutoff(candidates, name)}"
         if hiding := _shut_out_channel(candidates, name):
             message = f"{asked} {hiding}"
     elif name in TOOLKIT_PINS:
@@ -101,17 +105,27 @@ class Tracer:
             return self._why(self._nearest_toolkit(builds, toolkits), toolkits, depth)
         if self.unlimited:
             builds = list(filter(self.unlimited.runs, builds)) or builds
-        hopeful = sorted(builds, key=self._hope, reverse=True)
+        hopeful = sorted(builds, key=lambda build: self._hope(build, toolkits), reverse=True)
         reasons = (self._why(build, toolkits, depth) for build in hopeful)
         return _first_outside(reasons, (Code.CPU_BUILD,))
 
-    def _hope(self, build: Build) -> tuple[object, ...]:
+    def _hope(self, build: Build, toolkits: int) -> tuple[object, ...]:
         return (
             not self.rules.limit_fault(build),
             not self.rules.is_cpu_build(build),
             build.order,
+            -self._distance(build, toolkits),
             bool(self.candidates.mask(build)),
         )
+
+    def _distance(self, build: Build, toolkits: int) -> int:
+        """How many toolkits lie between the one that built it and the nearest of these."""
+        known, built = self.candidates.toolkits, built_cuda(build)
+        if not built:
+            return 0
+        place = bisect_left(known, built)
+        others = self.candidates.members(toolkits)
+        return min((abs(known.index(each) - place) for each in others), default=0)
 
     def _nearest_toolkit(self, builds: list[Build], toolkits: int) -> Build:
         """The oldest that is too new, or else the newest."""
@@ -155,11 +169,20 @@ class Tracer:
         elif found := self.rules.toolkit_fault(build, min(candidates.members(toolkits))):
             yield found
         if not candidates.needs_mask(needs := self.rules.needs(build), toolkits):
-            yield _unmet(candidates, label(build), needs, toolkits)
+            need, spec = _first_unmet(candidates, needs, toolkits)
+            if need.cuda:
+                yield _unmet(candidates, label(build), needs, toolkits)
+            else:  # it is no part of a toolkit, and is traced like a dependency
+                yield self._through(build, spec, toolkits, depth)
 
     def _dependencies(self, build: Build) -> list[tuple[str, int]]:
-        """Each with its mask: those that nothing meets, then the toolkit, then the others."""
+        """Each with its mask: those that nothing meets, then the toolkit, then the others.
+
+        A toolkit that cannot run comes first, and a project's own packages before other ones.
+        """
         candidates = self.candidates
+        project = catalog().by_package.get(build.name)
+        family = project.packages if project else ()
         masks = [(spec, candidates.spec_mask(spec)) for spec in self.rules.depends(build)]
         masks += [
             (spec, candidates.constraint_mask(spec))
@@ -167,22 +190,25 @@ class Tracer:
             if spec_name(spec) in COMMON_TOOLKIT_PINS
         ]
 
-        def place(pair: tuple[str, int]) -> int:
-            if spec_name(pair[0]) in TOOLKIT_PINS:
-                return 1
-            return 2 if pair[1] else 0
+        def place(pair: tuple[str, int]) -> tuple[int, bool]:
+            name, mask = spec_name(pair[0]), pair[1]
+            if name in TOOLKIT_PINS:
+                return (1 if mask & candidates.allowed else -1), True
+            return (2 if mask else 0), name not in family
 
         return sorted(masks, key=place)
 
     def _through(self, build: Build, spec: str, toolkits: int, depth: int) -> Finding:
         candidates, name = self.candidates, spec_name(spec)
         needs = f"{label(build)} needs {_plain(spec)}"
+        if because := self.rules.missing_limits(build).get(spec):
+            needs += f" ({because})"
         if found := self._machine_fault(build, name, needs):
             return found
         matches = candidates.matching(spec)
         if not matches:
-            message = f"{needs}, which the channels lack"
-            return Finding(Code.PACKAGE_NOT_FOUND, message, package=name)
+            message = f"{needs}, which the channels lack{_before_cutoff(candidates, spec)}"
+            return Finding(Code.PACKAGE_NOT_FOUND, message, self._where(build, name), package=name)
         if name in self.rules.request.removing:
             return Finding(Code.CONFLICT, f"{needs}, which is being removed", package=name)
         if all(map(self.rules.limit_fault, matches)):
@@ -204,6 +230,14 @@ class Tracer:
         if depth or (project and name in project.packages):
             return cause
         return replace(cause, message=f"{label(build)} needs {name}, and {cause.message}")
+
+    def _where(self, build: Build, name: str) -> str:
+        """The fix for a CUDA library that a channel's builds take from another channel."""
+        other = CUDA_FROM.get(convention(build.channel, build))
+        present = {source.name for source in self.candidates.index.sources}
+        if not other or not is_cuda_part(name) or name in TOOLKIT_PINS or other in present:
+            return ""
+        return f"Add `-c {other}`, which has the CUDA libraries for these builds."
 
     def _machine_fault(self, build: Build, name: str, needs: str) -> Finding | None:
         present = self.candidates.virtual.get(name)
@@ -237,17 +271,31 @@ def _shut_out_channel(candidates: Candidates, name: str) -> str:
 
 
 def _no_such_version(candidates: Candidates, name: str) -> Finding:
-    message = f"The channels have no {candidates.as_asked(name)}"
+    message = f"The channels have no {candidates.as_asked(name)}{_before_cutoff(candidates, name)}"
     ordered = sorted(candidates.builds(name), key=lambda build: build.order)
     if versions := list(dict.fromkeys(build.version for build in ordered)):
         message += f". Their newest versions are {listed(versions[-4:])}"
     return Finding(Code.PACKAGE_NOT_FOUND, message, package=name)
 
 
+def _before_cutoff(candidates: Candidates, spec: str) -> str:
+    """For a message, where conda's `exclude_newer` hides a build that was wanted."""
+    hidden = filter(candidates.is_too_new, candidates.index.matching(spec))
+    if all(map(candidates.rules.limit_fault, hidden)):
+        return ""
+    return " from before the cutoff of conda's `exclude_newer`"
+
+
+def _first_unmet(
+    candidates: Candidates, needs: tuple[Need, ...], toolkits: int
+) -> tuple[Need, str]:
+    unmet = candidates.unmet(needs, max(candidates.members(toolkits)))
+    return next((need, spec) for need, spec in unmet if not need.feature)
+
+
 def _unmet(candidates: Candidates, what: str, needs: tuple[Need, ...], toolkits: int) -> Finding:
     toolkit = max(candidates.members(toolkits))
-    missing = [pair for pair in candidates.unmet(needs, toolkit) if not pair[0].feature]
-    need, spec = missing[0]
+    need, spec = _first_unmet(candidates, needs, toolkits)
     name, also = spec_name(spec), f"{what} also needs {_plain(spec)}"
     matches = candidates.matching(spec)
     if name not in TOOLKIT_PINS and matches and all(map(candidates.rules.limit_fault, matches)):

@@ -15,9 +15,10 @@ from ...manifest.specs import is_library, spec_text, write_spec
 from ...model.errors import BadInput, GpuError
 from ...model.findings import Finding
 from ...model.target import Target
+from ...rules.builds import missing_limits, spec_name
 from ...system import deadline
 from .attempt import Outcome, attempt, solves
-from .index import Index
+from .index import Build, Index
 from .model import Request
 
 #: How many loosened specs are tried again, one by one, as the user wrote them.
@@ -91,6 +92,8 @@ def nearest(request: Request, target: Target, index: Index) -> list[Change] | Fi
     The largest change is tried first, and raises OutOfTime if even that takes too long. After it
     there is always an answer, which improves for as long as time allows.
     """
+    if changes := _within_known_limits(request, target, index):
+        return changes
     reluctance = {spec: _reluctance(spec, request, target, index) for spec in request.specs}
     *smaller, largest = _loosenings(reluctance)
     if not largest.specs:
@@ -115,6 +118,43 @@ def nearest(request: Request, target: Target, index: Index) -> list[Change] | Fi
     return best.changes()
 
 
+def _within_known_limits(request: Request, target: Target, index: Index) -> list[Change]:
+    """Where a framework cannot load a library's newer versions, it is the library that moves."""
+    limits = {
+        limit
+        for spec in request.specs
+        if spec.version and _package(spec) in catalog().by_package
+        for build in _builds_of_family(spec, index)
+        for limit in missing_limits(build, build.channel, target.platform, build.released)
+    }
+    freed = {
+        spec: MatchSpec(_channel_prefix(spec) + spec.name)
+        for spec in request.specs
+        if not _is_main(spec) and any(_excludes(limit, spec, index) for limit in limits)
+    }
+    if not freed:
+        return []
+    trial = replace(request, specs=tuple(freed.get(spec, spec) for spec in request.specs))
+    with _share_of_time(0.4):
+        if outcome := solves(trial, target, index, quick=False):
+            return [Change(old, _replacement(old, new, outcome)) for old, new in freed.items()]
+    return []
+
+
+def _builds_of_family(spec: MatchSpec, index: Index) -> list[Build]:
+    """Those of a project's packages that have the version that a spec asks for."""
+    names = catalog().by_package[_package(spec)].packages
+    return [
+        each for name in names for each in index.builds(name) if spec.version.match(each.version)
+    ]
+
+
+def _excludes(limit: str, spec: MatchSpec, index: Index) -> bool:
+    if spec_name(limit) != spec.name:
+        return False
+    return not any(build.satisfies(spec) for build in index.matching(limit))
+
+
 def loosest(request: Request, target: Target, index: Index) -> Request:
     """The request with every spec loosened that may be."""
     reluctance = {spec: _reluctance(spec, request, target, index) for spec in request.specs}
@@ -124,8 +164,11 @@ def loosest(request: Request, target: Target, index: Index) -> Request:
 def _loosenings(reluctance: dict[MatchSpec, Reluctance]) -> list[Loosening]:
     """One for each step, without repeats. The last is the loosest."""
     found = [
-        Loosening(tuple(spec for spec in reluctance if reluctance[spec] <= limit), upward)
-        for limit, upward in _STEPS
+        Loosening(
+            tuple(spec for spec in reluctance if reluctance[spec] <= step.loosens_up_to),
+            step.upward,
+        )
+        for step in _STEPS
     ]
     return [*dict.fromkeys(each for each in found if each != found[-1]), found[-1]]
 
@@ -170,8 +213,13 @@ def _package(spec: MatchSpec) -> str:
     return str(catalog().aliases.get(spec.name, spec.name))
 
 
+def _solved_name(spec: MatchSpec, outcome: Outcome) -> str:
+    """A -gpu name is in a solution only where it is the library itself."""
+    return str(spec.name) if spec.name in outcome.solution.builds else _package(spec)
+
+
 def _holds(spec: MatchSpec, outcome: Outcome) -> bool:
-    build = outcome.solution.builds.get(_package(spec))
+    build = outcome.solution.builds.get(_solved_name(spec, outcome))
     return build is not None and build.satisfies(spec)
 
 
@@ -189,7 +237,8 @@ def _reluctance(spec: MatchSpec, request: Request, target: Target, index: Index)
         return Reluctance.CUDA
     if not spec.get("version") and not spec.get("build"):
         return Reluctance.NEVER
-    if not any(build.satisfies(spec) for build in index.builds(_package(spec))):
+    offered = (*index.builds(spec.name), *index.builds(_package(spec)))
+    if not any(build.satisfies(spec) for build in offered):
         return Reluctance.CUDA  # the channels lack it, so it has to change in any case
     if catalog().meant_by(spec.name):
         return Reluctance.PROJECT
@@ -231,7 +280,7 @@ def _replacement(old: MatchSpec, loose: MatchSpec | None, outcome: Outcome) -> M
         return MatchSpec(f"{pin}={solution.toolkit}") if pin else None
     if loose is None:
         return None
-    name = _package(loose)
+    name = _solved_name(loose, outcome)
     build = solution.builds.get(name)
     if not build or not old.get("version"):
         return MatchSpec(name)

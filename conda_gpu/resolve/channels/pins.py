@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from ...catalog.cuda_packages import CUDNN, TOOLKIT_PINS
 from ...catalog.loader import catalog
 from ...conda_api.specs import MatchSpec, VersionOrder
+from ...manifest.joining import joined
 from ...manifest.specs import write_spec
 from ...model.artifact import Evidence, GpuFacts, LibraryFacts
 from ...model.gpu_code import parse_codes
 from ...model.versions import CudaVersion
 from ...rules import builds
-from ...rules.builds import CUDNN, TOOLKIT_PINS, spec_name
+from ...rules.builds import spec_name
 from .artifacts import artifact_of
 from .candidates import Candidates
 from .index import Build
@@ -44,7 +47,18 @@ def pins_for(candidates: Candidates, solution: Solution) -> list[str]:
         pins += map(_tidy, candidates.met(candidates.tool_needs, toolkit))
     for build in solution.builds.values():
         pins += map(_tidy, rules.missing_limits(build))
-    return list(dict.fromkeys(pins))
+    return _one_each(pins, solution)
+
+
+def _one_each(pins: list[str], solution: Solution) -> list[str]:
+    """conda applies only the last pin of a package, so several are joined."""
+    by_name: dict[str, list[str]] = defaultdict(list)
+    for pin in dict.fromkeys(pins):
+        by_name[spec_name(pin)].append(pin)
+    for name, several in by_name.items():
+        if len(several) > 1 and (chosen := solution.builds.get(name)):
+            several[:] = [joined([MatchSpec(pin) for pin in several], chosen.build)]
+    return [pin for several in by_name.values() for pin in several]
 
 
 def is_redundant(pin: str, specs: list[MatchSpec], candidates: Candidates) -> bool:

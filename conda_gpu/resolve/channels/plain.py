@@ -25,8 +25,8 @@ class _Lenient(BuildRules):
     def project(self, build: Build) -> None:
         return None
 
-    def missing_limits(self, build: Build) -> tuple[str, ...]:
-        return ()
+    def missing_limits(self, build: Build) -> dict[str, str]:
+        return {}
 
 
 def plain_plan(

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...catalog.cuda_packages import TOOLKIT_PINS
 from ...catalog.loader import catalog
 from ...conda_api.context import validate_channels
 from ...conda_api.specs import MatchSpec
@@ -17,15 +18,14 @@ from ...model.lock import Choice
 from ...model.target import Target
 from ...model.versions import CudaVersion
 from ...rules import builds
-from ...rules.builds import TOOLKIT_PINS
-from ...rules.toolkits import R525_TOOLKIT, on_r525, r525_warning
+from ...rules.toolkits import R525_TOOLKIT, on_r525, r525_warning, suits_r525
 from .artifacts import artifact_of, artifacts_of
 from .attempt import Outcome, attempt
 from .explain import Tracer
 from .index import Build, Index
 from .model import Plan, Request
 from .pins import is_redundant, pins_for
-from .request import index_roots
+from .request import index_roots, is_the_library
 from .search import Search
 from .solver import Unsolvable, simulating
 
@@ -93,7 +93,7 @@ def _with_meta_packages(outcome: Outcome) -> Outcome:
         metas = {
             b
             for b in candidates.usable(written.name, toolkits)
-            if b.version == version and b.satisfies(written)
+            if b.version == version and b.satisfies(written) and not is_the_library(b)
         }
         search = Search(candidates, [*to_solve.names, written.name], toolkits)
         search.only = {written.name: metas}
@@ -163,7 +163,7 @@ def _held_back(outcome: Outcome, build: Build, rivals: list[Build]) -> str:
         message = Tracer(candidates).why_none(rivals, candidates.allowed).message
         subject = re.escape(f"{build.name} {rivals[0].version}")
         return re.sub(rf"^{subject}( \(CUDA [\d.]+\))?", "it", message)
-    safe = candidates.bits(each for each in candidates.toolkits if each <= R525_TOOLKIT)
+    safe = candidates.bits(filter(suits_r525, candidates.toolkits))
     if on_r525(candidates.target) and not any(candidates.mask(each) & safe for each in usable):
         return f"driver 525 has known faults with CUDA after {R525_TOOLKIT}"
     if build.source and all(
@@ -208,7 +208,7 @@ def _rewrite_note(written: MatchSpec, meant: MatchSpec, target: Target) -> Findi
     elif target.cpu:
         why = "the target is the CPU"
     else:
-        why = "the channels have no such package at the chosen version"
+        why = "the channels have no build of that name that fits"
     message = f"`{spec_text(written)}` is read as `{spec_text(meant)}`: {why}."
     return Finding(Code.SPEC_REWRITTEN, message, severity="info", package=written.name)
 

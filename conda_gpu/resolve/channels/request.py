@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ...catalog.hardware import TOOLKITS
+from ...catalog.cuda_packages import TOOLKIT_PINS
+from ...catalog.hardware import TOOLKITS, is_tegra
 from ...catalog.loader import catalog
 from ...conda_api.context import context
 from ...conda_api.specs import MatchSpec
@@ -15,11 +17,13 @@ from ...model.errors import BadInput
 from ...model.findings import Finding, listed
 from ...model.target import Target
 from ...model.versions import CudaVersion
-from ...rules.builds import TOOLKIT_PINS, spec_name
-from .index import Index
+from ...rules.builds import TEGRA_VARIANT, spec_name
+from .index import Build, Index
 from .model import Request, Unplannable
 
 _LAST_CUDATOOLKIT = CudaVersion(11, 8)
+#: From this CUDA on, a Jetson takes the same builds as any other Arm machine.
+_ONE_ARM_VARIANT = CudaVersion(13, 0)
 WSL_FIX = "Use WSL2, where the Linux builds run on the Windows driver."
 
 
@@ -51,14 +55,17 @@ def index_roots(request: Request) -> set[str]:
     return {*names, *TOOLKIT_PINS, "pip"}
 
 
-def read_request(request: Request, target: Target, index: Index) -> SpecsToSolve:
+def read_request(
+    request: Request, target: Target, index: Index, second_reading: bool = False
+) -> SpecsToSolve:
+    """With `second_reading`, a name that has two meanings gets that of the later channel."""
     named = {spec.name for spec in request.specs}
     to_solve = SpecsToSolve(
         implied=[*request.implied, *(spec for spec in request.defaults if spec.name not in named)]
     )
     for spec in request.specs:
         _refuse_cpu_name(spec, request, target)
-        meant = _meant(spec, index, target)
+        meant = _meant(spec, index, target, second_reading)
         if meant != spec:
             to_solve.rewrites.append((spec, meant))
         to_solve.specs.append(meant)
@@ -67,7 +74,18 @@ def read_request(request: Request, target: Target, index: Index) -> SpecsToSolve
     if missing:
         raise _not_found(missing, index, target)
     _add_backends(to_solve, request, target)
+    _add_tegra_variant(to_solve, target, index)
     return to_solve
+
+
+def _add_tegra_variant(to_solve: SpecsToSolve, target: Target, index: Index) -> None:
+    """CUDA's libraries for Arm servers do not work on a Jetson, and conda takes those unasked."""
+    if target.cpu or not all(is_tegra(gpu.capability) for gpu in target.gpus):
+        return
+    if target.oldest.cuda >= _ONE_ARM_VARIANT or spec_name(TEGRA_VARIANT) in to_solve.names:
+        return
+    if index.matching(TEGRA_VARIANT):
+        to_solve.implied.append(MatchSpec(TEGRA_VARIANT))
 
 
 def _add_backends(to_solve: SpecsToSolve, request: Request, target: Target) -> None:
@@ -94,22 +112,53 @@ def _refuse_cpu_name(spec: MatchSpec, request: Request, target: Target) -> None:
         raise Unplannable(Finding(Code.CPU_BUILD, message, fix, package=spec.name))
 
 
-def _meant(spec: MatchSpec, index: Index, target: Target) -> MatchSpec:
+def is_the_library(build: Build) -> bool:
+    """Whether a build with a -gpu name is the library itself, and does not just lead to it."""
+    base = catalog().aliases[build.name]
+    is_kernels = build.name in catalog().by_package[base].kernels
+    return is_kernels and base not in map(spec_name, build.depends)
+
+
+def has_second_reading(request: Request, target: Target, index: Index) -> bool:
+    return any(len(_readings(spec, index, target)) > 1 for spec in request.specs)
+
+
+def _readings(spec: MatchSpec, index: Index, target: Target) -> list[MatchSpec]:
+    """One channel has the library under the -gpu name and another under the plain one.
+
+    The earlier channel's comes first.
+    """
+    if spec.name not in catalog().aliases:
+        return [spec]
+    plain = renamed(spec, catalog().aliases[spec.name])
+    own = [each for each in index.builds(spec.name) if is_the_library(each)]
+    if target.cpu or not own:
+        return [plain]
+    first_own = min(_priorities(own, spec), default=None)
+    first_plain = min(_priorities(index.builds(plain.name), plain), default=None)
+    if first_plain is None:
+        return [spec]
+    if first_own is None:
+        return [plain]
+    return [spec, plain] if first_own <= first_plain else [plain, spec]
+
+
+def _priorities(builds: list[Build], spec: MatchSpec) -> Iterator[int]:
+    return (each.source.priority for each in builds if each.source and each.satisfies(spec))
+
+
+def _meant(spec: MatchSpec, index: Index, target: Target, second_reading: bool) -> MatchSpec:
     if spec.name in catalog().aliases:
-        base, builds = catalog().aliases[spec.name], index.builds(spec.name)
-        project = catalog().by_package[base]
-        # Some channels put the library itself under the -gpu name.
-        leads = {spec_name(each) for build in builds for each in build.depends}
-        if target.cpu or not (builds and spec.name in project.kernels and base not in leads):
-            return _renamed(spec, base)
+        readings = _readings(spec, index, target)
+        return readings[-1] if second_reading else readings[0]
     if spec.name == "cudatoolkit" and spec.version:
         fits = [row.cuda for row in TOOLKITS if spec.version.match(str(row.cuda))]
         if fits and min(fits) > _LAST_CUDATOOLKIT:
-            return _renamed(spec, "cuda-version")
+            return renamed(spec, "cuda-version")
     return spec
 
 
-def _renamed(spec: MatchSpec, name: str) -> MatchSpec:
+def renamed(spec: MatchSpec, name: str) -> MatchSpec:
     channel = spec_channel(spec)
     text = write_spec(name, spec.get_raw_value("version"))
     return MatchSpec(f"{channel}::{text}" if channel else text)

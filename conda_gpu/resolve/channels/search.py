@@ -9,9 +9,9 @@ from functools import total_ordering
 from itertools import groupby
 from typing import Any
 
+from ...catalog.cuda_packages import TOOLKIT_PINS
 from ...catalog.loader import catalog
 from ...model.versions import CudaVersion
-from ...rules.builds import TOOLKIT_PINS
 from ...rules.toolkits import toolkit_rank
 from .candidates import Candidates
 from .index import Build
