@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 
 from ..model.versions import CudaVersion, Version
 from . import elf
+from .code_cache import cached_containers
 from .elf import Elf, Import, VersionNeed
 from .fatbin import Containers, Unreadable, read_containers
 from .memory import once_per_file
@@ -29,6 +30,8 @@ _ELF_NAME = re.compile(rb"lib(?:cu|nv|nccl)\w{0,40}\.so(?:\.\d{1,3}){0,3}")
 _PE_NAME = re.compile(rb"cu[a-zA-Z_]{1,40}64_\d{1,3}\.dll")
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,2}\.\d{1,2}), V")
 _BLOCK, _OVERLAP = 2**22, 128
+#: In bytes of GPU code.
+_WORTH_CACHING = 2**23
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,14 @@ def is_binary(path: Path) -> bool:
 
 def gpu_code(path: Path) -> Containers:
     with _opened(path) as file:
-        return sum((read_containers(file, *span) for span in _spans(file, _GPU_CODE)), Counter())
+        spans = _spans(file, _GPU_CODE)
+
+        def read() -> Containers:
+            return sum((read_containers(file, *span) for span in spans), Counter())
+
+        if sum(end - start for start, end in spans) < _WORTH_CACHING:
+            return read()
+        return cached_containers(file, read)
 
 
 @once_per_file

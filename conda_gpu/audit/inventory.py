@@ -31,6 +31,8 @@ _DISTRIBUTION = re.compile(r"site-packages/([^/-]+)-([^/-]+)[^/]*\.(?:dist|egg)-
 _SOURCES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh", ".cubin", ".json")
 #: As conda indents a record. No JSON string can hold a line break.
 _CHECKSUMS = b'\n  "paths_data": {\n'
+#: As conda-gpu writes a record: on one line, with the checksums last.
+_LAST_CHECKSUMS = b', "paths_data": {"paths_version": 1, "paths": ['
 _SKIPPED_AT_TOP = {
     *("envs", "pkgs", "conda-meta", "include", "conda-bld", "info", "cuda-compat"),
     *(".conda-gpu", "lost+found"),
@@ -245,6 +247,9 @@ class Inventory:
 
 def read_record(text: bytes) -> Any:
     """One of conda's records, without the checksums of its files, which are most of its bytes."""
+    start = text.find(_LAST_CHECKSUMS)
+    if start >= 0 and text.find(b"]}", start) == len(text) - len(b"]}}"):
+        return json.loads(text[:start] + b"}")
     start = text.find(_CHECKSUMS)
     end = text.find(b"\n  }", start) if start >= 0 else -1
     return json.loads(text if end < 0 else text[: start + len(_CHECKSUMS)] + text[end:])

@@ -82,3 +82,12 @@ def test_only_the_checksums_are_left_out_of_a_record(checksums, other, indent):
     record = {"files": other, "paths_data": checksums, "size": other}
     read = read_record(json.dumps(record, indent=indent).encode())
     assert (read["files"], read["size"]) == (other, other)
+
+
+@given(VALUES, st.lists(VALUES, max_size=2), st.booleans())
+def test_a_record_on_one_line_keeps_all_but_its_checksums(other, paths, last):
+    checksums = {"paths_data": {"paths_version": 1, "paths": paths}}
+    record = {"files": other, "size": other, **checksums}
+    if not last:
+        record = {"files": other, **checksums, "size": other}
+    assert read_record(json.dumps(record).encode())["size"] == other
