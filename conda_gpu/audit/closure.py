@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -91,6 +91,18 @@ class Closures:
         folder = self._folder_for_links(chain)
         return Load(user, name, held, _ENVIRONMENT, unfound=True, link=folder and folder / name)
 
+    def for_some_operations(self, root: Root) -> dict[Load, str]:
+        """What a root opens only for some operations, and has not loaded by then."""
+        loads = (*self.of(root), *self.preloaded(root).values())
+        loaded = {stem(each.name) for each in loads}
+        named = self.opened.for_some_operations(root.path, self.contents.cuda_major(root.package))
+        chain = self.loader.start(root.path)
+        return {
+            _best(self.find(name, chain, root.package) for name in spellings): operations
+            for spellings, operations in named.items()
+            if stem(spellings[0]) not in loaded
+        }
+
     def _folder_for_links(self, chain: Chain) -> Path | None:
         """One of the environment's that is searched whatever the shell has set."""
         searched = self.loader.folders(chain)
@@ -112,10 +124,12 @@ class _Walk:
 
     def run(self) -> list[Load]:
         self._link(0, opened=False)
+        for spellings in self.closures.opened.on_import(self.root.package):
+            self._open(spellings, self.chains[0], self._find_as_python)
         opener = self._opener()
         for chain in self.chains:
             for spellings in self._opened_by(chain[-1], opener):
-                self._open(spellings, chain)
+                self._open(spellings, chain, self._find)
         return list(self.loads.values())
 
     def _link(self, first: int, opened: bool) -> None:
@@ -126,19 +140,26 @@ class _Walk:
                 if name not in self.loads:
                     self._add(replace(self._find(name, chain), opened=opened), chain)
 
-    def _open(self, spellings: Spellings, chain: Chain) -> None:
+    def _open(self, spellings: Spellings, chain: Chain, find: Callable[[str, Chain], Load]) -> None:
         wanted = stem(spellings[0])
         linked = (each for each in self.loads.values() if each.path or each.name in spellings)
         if any(stem(each.name) == wanted for each in linked):
             return
-        tried = [self._find(name, chain) for name in spellings]
-        best = min(tried, key=lambda load: (not load.path, load.through == SYSTEM, load.unfound))
+        best = _best(find(name, chain) for name in spellings)
         first = len(self.chains)
         self._add(replace(best, opened=True), chain)
         self._link(first, opened=True)
 
     def _find(self, name: str, chain: Chain) -> Load:
         return self.preloaded.get(name) or self.closures.find(name, chain, self.root.package)
+
+    def _find_as_python(self, name: str, chain: Chain) -> Load:
+        """Python code can look in NVIDIA's wheels, and in the system's toolkit."""
+        load = self._find(name, chain)
+        if not self.closures.opened.python.may_preload(self.root.package):
+            return load
+        path = load.path or self.loader.in_toolkit(name)
+        return replace(load, path=path, unfound=False, link=None)
 
     def _add(self, load: Load, chain: Chain) -> None:
         self.loads[load.name] = load
@@ -159,6 +180,13 @@ class _Walk:
 
     def _opener(self) -> Path:
         project = self.root.package.framework
-        paths: Sequence[Path] = [chain[-1] for chain in self.chains] if project else ()
-        openers = (each for each in paths if project and fnmatchcase(each.name, project.opener))
+        if not project:
+            return self.root.path
+        paths = (chain[-1] for chain in self.chains)
+        openers = (each for each in paths if fnmatchcase(each.name, project.opener))
         return next(openers, self.root.path)
+
+
+def _best(tried: Iterable[Load]) -> Load:
+    """Of one library's spellings, the one that is found most surely."""
+    return min(tried, key=lambda load: (not load.path, load.through == SYSTEM, load.unfound))

@@ -18,6 +18,7 @@ from .binary import compiler_release
 from .contents import Contents
 from .fatbin import Unreadable
 from .inventory import Package
+from .loader import system_toolkits
 
 _FILES = {
     "nvvm": r"libnvvm\.so.*|nvvm64_.*",
@@ -60,8 +61,7 @@ def missing_compilers(
     contents: Contents, environ: Mapping[str, str], here: bool
 ) -> Iterator[Finding]:
     """`here`: the environment will run on this machine, so that its system toolkit counts."""
-    homes = [environ.get(name, "") for name in ("CUDA_HOME", "CUDA_PATH")] + ["/usr/local/cuda"]
-    if here and any(Path(home, "nvvm").is_dir() for home in homes if home):
+    if here and any((home / "nvvm").is_dir() for home in system_toolkits(environ)):
         return
     folders = environ.get("PATH", os.defpath) if here else ""
     for framework in contents.frameworks:

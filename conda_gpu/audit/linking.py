@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 from ..model.codes import Code
@@ -15,13 +15,11 @@ from ..model.findings import Finding, Severity, listed
 from ..model.versions import Version
 from ..rules.relevance import is_extended, listed_row, stem
 from .closure import DRIVER_PART, Closures
-from .inventory import Package, recorded
-from .loader import Load, Loader
-from .shadowing import DRIVER_LIBRARY, doubled, is_stub, shadowed, stub_driver
+from .inventory import Package
+from .loader import SYSTEM, Load, Loader
+from .shadowing import DRIVER_LIBRARY, doubled, shadowed, stub_driver
 from .symbols import Mismatch, Symbols
 from .usage import Root, Usage
-
-__all__ = ["DRIVER_LIBRARY", "Linking", "is_stub"]
 
 #: From this release on, glibc refuses to load a library that asks for an executable stack.
 _NO_EXECUTABLE_STACK = Version(2, 41)
@@ -33,9 +31,6 @@ _NVIDIA = re.compile(
     r"libcu(?!rl|ps|rses|nit|e\.|dla|dadebugger)"
     r"|libnv(comp|ToolsExt|vm|fatbin|onnxparser|parsers|imgcodec|tiff|pl_|cv_)"
 )
-_LOADS_A_LIBRARY = re.compile(rb"CDLL\(|LoadLibrary\(")
-_NVIDIA_FOLDER = re.compile(rb"""["']nvidia["'./]|(?:import|from) nvidia""")
-_PRELOADING_DEPTH = 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +38,8 @@ class _Fault:
     finding: Finding
     #: The library that is missing or that does not match.
     culprit: str
+    #: Whether the root is taken to load all the same.
+    loads: bool = False
 
 
 class Linking:
@@ -50,7 +47,7 @@ class Linking:
         self.usage, self.contents, self.inventory = usage, usage.contents, usage.inventory
         self.loader = Loader(self.inventory, environ)
         self.closures = Closures(usage, self.loader)
-        self._may_preload = cache(_may_preload)
+        self.python = self.closures.opened.python
         self.loads = {root: self.closures.of(root) for root in usage.roots}
         self.loads |= {root: self.closures.of(root) for root in self._lone_cuda_libraries()}
 
@@ -85,15 +82,27 @@ class Linking:
 
     def _faults(self, roots: list[Root], here: bool) -> list[_Fault]:
         """The worst of one package. A part for software that it does not require is optional."""
-        faults = {root: self._missing(root, here) or self._mismatch(root, here) for root in roots}
-        sound = [root for root, fault in faults.items() if not fault and root.severity == "error"]
+        faults = {root: _worst(self._faults_of(root, here)) for root in roots}
+        loading = (root for root, fault in faults.items() if not fault or fault.loads)
+        sound = [root for root in loading if root.severity == "error"]
         needed = {load.name for root in sound for load in self.loads[root]}
         found = [
             fault
             for fault in faults.values()
             if fault and not (sound and self._optional(fault, roots[0].package, needed))
         ]
-        return sorted(found, key=lambda each: each.finding.severity != "error")[:1]
+        # Each of these libraries costs other operations, and does not keep a root from loading.
+        partial = (fault for root in roots for fault in self._lost_operations(root, here))
+        worst = _worst(found)
+        if worst and worst.finding.severity == "error":
+            return [worst]
+        return [*filter(None, [worst]), *partial]
+
+    def _faults_of(self, root: Root, here: bool) -> Iterator[_Fault | None]:
+        yield self._missing(root, here)
+        yield self._unfound(root, here)
+        yield self._mismatch(root, here)
+        yield self._from_outside(root, here)
 
     def _optional(self, fault: _Fault, package: Package, needed: set[str]) -> bool:
         name = fault.culprit
@@ -108,16 +117,14 @@ class Linking:
         package = root.package
         absent = [load for load in self.loads[root] if not load.path and self._ours(load)]
         if not absent:
-            return self._unfound(root)
+            return None
         certain = [load for load in absent if here or not self._may_be_systems(load, package)]
         absent = sorted(certain or absent, key=lambda load: not listed_row(load.name))
         first, names = absent[0], listed(load.name for load in absent)
         message = f"{package} needs {names}, which the loader cannot find for {first.user}."
         fix = f"Install the package that provides {first.name}, or reinstall {package.name}."
-        only_compiler = all(stem(load.name) == "nvrtc" for load in absent)
-        code = Code.COMPILER_MISSING if only_compiler else Code.LIBRARY_MISSING
         severity = root.severity if certain else "warning"
-        return _Fault(Finding(code, message, fix, severity, package.name), first.name)
+        return _Fault(Finding(_code_for(absent), message, fix, severity, package.name), first.name)
 
     def _ours(self, load: Load) -> bool:
         """Whether it is the environment's business to have it."""
@@ -128,35 +135,75 @@ class Linking:
 
     def _may_be_systems(self, load: Load, package: Package) -> bool:
         """Whether another machine may well have it. conda's packages bring nearly everything."""
-        if listed_row(load.name) or _NVIDIA.match(load.name) or ".so." not in load.name:
+        if _is_nvidias(load.name) or ".so." not in load.name:
             return False
         return package.origin != "conda" or bool(_GRAPHICS.match(load.name))
 
-    def _unfound(self, root: Root) -> _Fault | None:
+    def _from_outside(self, root: Root, here: bool) -> _Fault | None:
+        """What this machine's own CUDA supplies says nothing about another machine."""
+        package = root.package
+        outside = [load for load in self.loads[root] if self._is_from_outside(load)]
+        # A wheel may be meant for the system's CUDA. A conda package's dependencies bring it.
+        if not outside or (here and package.origin != "conda"):
+            return None
+        first, names = outside[0], listed(load.name for load in outside)
+        message = f"{package} needs {names}, which the environment lacks."
+        message += f" This machine has {first.path}, and another may not."
+        fix = f"Install the package that provides {first.name}."
+        # A folder that the shell or the library names is often one that a cluster's nodes share.
+        by_chance = any(load.through == SYSTEM for load in outside)
+        certain = by_chance and package.origin == "conda" and not here
+        severity = root.severity if certain else "warning"
+        finding = Finding(_code_for(outside), message, fix, severity, package.name)
+        return _Fault(finding, first.name, loads=not certain)
+
+    def _is_from_outside(self, load: Load) -> bool:
+        """Where the environment has a copy too, the wrong one is loaded, which is another fault."""
+        if not (load.path and _is_nvidias(load.name) and self._ours(load)):
+            return False
+        inside = load.path.is_relative_to(self.inventory.prefix)
+        return not inside and not self.inventory.copies(load.name)
+
+    def _lost_operations(self, root: Root, here: bool) -> Iterator[_Fault]:
+        package = root.package
+        for load, operations in self.closures.for_some_operations(root).items():
+            fix = f"Install the package that provides {load.name}."
+            if not load.path or (not here and self._is_from_outside(load)):
+                why = "which the environment lacks"
+            elif load.unfound and not self._other_way(package, {load.name}, here):
+                why = "which it would not find in the environment"
+                fix = f"Add {load.path.parent} to LD_LIBRARY_PATH."
+            else:
+                continue
+            message = f"{package} opens {load.name}, {why}, so {operations} will fail."
+            finding = Finding(Code.LIBRARY_MISSING, message, fix, "warning", package.name)
+            yield _Fault(finding, load.name)
+
+    def _unfound(self, root: Root, here: bool) -> _Fault | None:
         unfound = {load.name: load.path for load in self.loads[root] if load.unfound and load.path}
         if not unfound:
             return None
         package, severity = root.package, root.severity
         message = f"{package} needs {listed(unfound)}, which it would not find in the environment"
-        if way := self._other_way(package, set(unfound)):
+        if way := self._other_way(package, set(unfound), here):
             message, severity = f"{message} {way}", "warning"
         folders = ":".join(dict.fromkeys(str(path.parent) for path in unfound.values()))
         fix = f"Add {folders} to LD_LIBRARY_PATH."
         finding = Finding(Code.LIBRARY_MISSING, f"{message}.", fix, severity, package.name)
         return _Fault(finding, f"{next(iter(unfound))} for {package.name}")
 
-    def _other_way(self, package: Package, names: set[str]) -> str:
+    def _other_way(self, package: Package, names: set[str], here: bool) -> str:
         for root, loads in self.loads.items():
             linked = {
                 each.name for each in loads if each.path and not (each.opened or each.unfound)
             }
             if root.package is not package and names <= linked:
                 return f"unless {root.package.name} is imported first"
-        if self._may_preload(package):
+        if self.python.may_preload(package):
             return "unless its own Python code loads them first"
         if framework := self._framework_with(package, names):
             return f"unless {framework.name} is imported first"
-        if all(map(self.loader.in_system, names)):
+        if here and all(map(self.loader.in_system, names)):
             return "and so takes from the system"
         return ""
 
@@ -257,11 +304,21 @@ class Linking:
                 yield self.contents.unreadable_finding(real, why).at(loaded[real].severity)
 
 
-def _may_preload(package: Package) -> bool:
-    """Whether a wheel's own Python code looks as if it can load NVIDIA's wheels by their paths."""
-    if not package.record:
-        return False
-    names = (name for name, _ in recorded(package.record) if name.endswith(".py"))
-    paths = (package.record.parent / name for name in names if name.count("/") <= _PRELOADING_DEPTH)
-    sources = (path.read_bytes() for path in paths if path.is_file())
-    return any(_LOADS_A_LIBRARY.search(each) and _NVIDIA_FOLDER.search(each) for each in sources)
+def _worst(faults: Iterable[_Fault | None]) -> _Fault | None:
+    """The first error, or else the first warning."""
+    first = None
+    for fault in filter(None, faults):
+        if fault.finding.severity == "error":
+            return fault
+        first = first or fault
+    return first
+
+
+def _is_nvidias(name: str) -> bool:
+    return bool(listed_row(name) or _NVIDIA.match(name))
+
+
+def _code_for(lacking: list[Load]) -> Code:
+    if all(stem(load.name) == "nvrtc" for load in lacking):
+        return Code.COMPILER_MISSING
+    return Code.LIBRARY_MISSING

@@ -18,6 +18,7 @@ from .contents import CUDA_MAJOR, Contents
 from .fatbin import Unreadable
 from .inventory import Package
 from .loader import Loader, system_libraries
+from .python_code import PythonCode
 
 #: The names under which one library may be opened. Any of them will do.
 Spellings = tuple[str, ...]
@@ -30,7 +31,8 @@ _FRONT_SIZE = 2**20
 class Opened:
     def __init__(self, contents: Contents, loader: Loader) -> None:
         self.contents, self.inventory, self.loader = contents, contents.inventory, loader
-        self.named = cache(self._named)
+        self.python = PythonCode(self.inventory)
+        self.named, self._constants = cache(self._named), cache(_names_by_stem)
 
     def listed(self, root: Path, package: Package) -> list[Spellings]:
         """What the catalogue says that a framework opens, since it puts the names together."""
@@ -48,18 +50,32 @@ class Opened:
         major = self.contents.cuda_major(package)
         return [self._versions(wanted, major) for wanted in project.loads]
 
+    def on_import(self, package: Package) -> list[Spellings]:
+        """What a wheel's Python code opens. For a framework, the catalogue says that."""
+        names = [] if package.framework else self.python.opened_on_import(package)
+        major = self.contents.cuda_major(package)
+        return [(name,) if ".so" in name else self._versions(name, major) for name in names]
+
     def _named(self, path: Path, major: int | None) -> list[Spellings]:
         """What its own constants name, of the libraries that nothing works without."""
         front = listed_row(path.name)
         if front and not (front["by_name"] and os.path.getsize(path) < _FRONT_SIZE):
             return []
-        names = defaultdict(list)
-        with contextlib.suppress(Unreadable):  # reading its GPU code has reported that
-            for name in named_libraries(path):
-                row = listed_row(name)
-                if row and stem(name) in row["by_name"].split():
-                    names[stem(name)].append(name)
-        return [self._spellings(path, group, major) for group in names.values()]
+        return [
+            self._spellings(path, names, major)
+            for wanted, names in self._constants(path).items()
+            if (row := listed_row(names[0])) and wanted in row["by_name"].split()
+        ]
+
+    def for_some_operations(self, path: Path, major: int | None) -> dict[Spellings, str]:
+        """What else its constants name, each with the operations that need it."""
+        if listed_row(path.name):
+            return {}
+        return {
+            self._spellings(path, names, major): row["named_for"]
+            for wanted, names in self._constants(path).items()
+            if (row := listed_row(names[0])) and row["named_for"] and wanted == row["name"]
+        }
 
     def _spellings(self, path: Path, names: list[str], major: int | None) -> Spellings:
         """A name without a version has one added at run time. A front adds its own."""
@@ -95,6 +111,14 @@ class Opened:
             with contextlib.suppress(OSError):  # as the loader passes over it
                 yield from os.listdir(folder)
         yield from system_libraries()
+
+
+def _names_by_stem(path: Path) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    with contextlib.suppress(Unreadable):  # reading its GPU code has reported that
+        for name in named_libraries(path):
+            found[stem(name)].append(name)
+    return found
 
 
 def _plainest(name: str) -> tuple[int, str]:

@@ -39,7 +39,7 @@ def _answer(audit: Audit, capability: ComputeCapability, platform: str) -> tuple
             if not errors(findings):
                 floor = hardware.oldest_driver(row.cuda, platform.startswith("win"))
                 driver = floor if hardware.driver_row(floor) == row else str(row.branch)
-                return "ptx" if any(
-                    each.code == Code.PTX_ONLY for each in findings
-                ) else "native", driver
+                if any(each.code == Code.PTX_ONLY for each in findings):
+                    return "ptx", driver
+                return "native", driver
     return "none", None

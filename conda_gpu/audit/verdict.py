@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -28,6 +29,8 @@ from .stranded import stranded_wheels
 from .usage import Usage
 
 _WORDS = {Fit.NATIVE: "native", Fit.PTX: "ptx", Fit.PTX_TOO_NEW: Code.PTX_TOO_NEW, Fit.NONE: "none"}
+#: How many of the libraries without code for the target the summary names.
+_MOST_NAMED = 3
 
 
 class Audit:
@@ -64,12 +67,18 @@ class Audit:
         noun = "library has" if len(libraries) == 1 else "libraries have"
         if not target or target.cpu:
             return f"{len(libraries)} {noun} GPU code"
-        fitting = sum(
-            all(gpu_fit(each.code, each.cuda, *pair) >= Fit.PTX for pair in target.pairs)
+        capabilities = listed(gpu.capability for gpu in target.gpus)
+        others = [
+            posixpath.basename(each.path)
             for each in libraries
-        )
-        count = f"{fitting} of {len(libraries)}" if fitting < len(libraries) else fitting
-        return f"{count} {noun} code for {listed(gpu.capability for gpu in target.gpus)}"
+            if any(gpu_fit(each.code, each.cuda, *pair) < Fit.PTX for pair in target.pairs)
+        ]
+        if not others:
+            return f"{len(libraries)} {noun} code for {capabilities}"
+        count = f"{len(libraries) - len(others)} of {len(libraries)} {noun} code for {capabilities}"
+        if len(others) == len(libraries):
+            return count
+        return f"{count}: all but {listed(others, most=_MOST_NAMED)}"
 
     def verdicts(self, target: Target) -> list[Verdict]:
         found = [

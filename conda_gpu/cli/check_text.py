@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from textwrap import wrap
 
 from ..model.codes import Code
 from ..model.findings import Check, Finding, errors
@@ -18,6 +19,8 @@ _VERDICTS = {
     "none": "nothing",
 }
 _RUNS = {"native": "yes", "ptx": "through PTX", "none": "no"}
+#: The width of a check's detail, with which its row fits in 80 columns.
+_DETAIL = 50
 
 
 def show_check(console: Console, check: Check) -> None:
@@ -25,7 +28,12 @@ def show_check(console: Console, check: Check) -> None:
     where = " ".join(filter(None, (check.node, check.gpu)))
     text = f"{where}: {check.detail}" if where else check.detail
     seconds = "" if check.status == "skipped" else f"{check.seconds:5.1f} s"
-    console.line(f"  {MARKS[check.status]:<4}  {check.name:<11} {text:<50} {seconds}".rstrip())
+    lead = f"  {MARKS[check.status]:<4}  {check.name:<11} "
+    *lines, last = wrap(text, _DETAIL, break_long_words=False, break_on_hyphens=False) or [""]
+    for line in lines:
+        console.line(f"{lead}{line}")
+        lead = " " * len(lead)
+    console.line(f"{lead}{last:<{_DETAIL}} {seconds}".rstrip())
 
 
 def show_verdicts(console: Console, target: Target, verdicts: Sequence[Verdict]) -> None:

@@ -43,5 +43,9 @@ def _override_is_stale(prefix: Path, state: State, target: Target) -> bool:
     if state.target and not state.target.cpu:
         # An environment for several machines is held to the oldest of their drivers.
         right.append(min(state.target.oldest.cuda, target.oldest.cuda))
-    major_and_minor = ".".join(f"{override}.0".split(".")[:2])
-    return major_and_minor not in map(str, right)
+    return major_and_minor(override) not in map(str, right)
+
+
+def major_and_minor(override: str) -> str:
+    """Such as "12.0" for "12", and "12.4" for "12.4.1"."""
+    return ".".join(f"{override}.0".split(".")[:2])

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ..audit.linking import DRIVER_LIBRARY, is_stub
+from ..audit.shadowing import DRIVER_LIBRARY, is_stub
 from ..catalog import hardware
 from ..catalog.signatures import FIXES
 from ..model.codes import Code
-from ..model.findings import Finding, listed, ranked
+from ..model.findings import Finding, Severity, errors, listed, ranked
 from ..model.versions import DriverVersion, driver_numbers
 from ..target.detect import Detection
+from .drift import major_and_minor
 from .system import VENDORS, System
 
 _FEW_CORES = 4
+#: GPUs that need this branch or a later one work only with the open kernel module.
+_FIRST_OPEN_ONLY = 570
+_DEVICE = re.compile(r"nvidia(\d+|ctl|-uvm)")
 
 
 def machine_findings(
@@ -26,11 +31,12 @@ def machine_findings(
         fix = "Plan for a Linux machine with `--platform linux-64 --gpu NAME`, or use `--cpu`."
         return [Finding(Code.UNSUPPORTED_PLATFORM, "macOS has no CUDA.", fix)]
     codes = {finding.code for finding in detection.findings}
-    found = (
-        list(_driver_library(system, detection, environ)) if platform.startswith("linux") else []
-    )
-    if platform.startswith("linux") and not detection.machine and Code.DRIVER_HUNG not in codes:
-        found += _why_no_driver(system, codes)
+    found: list[Finding] = []
+    if platform.startswith("linux"):
+        found += _wrong_libcuda(system, detection, environ)
+        found += _driver_inside_wsl(system, detection)
+        if not detection.machine and Code.DRIVER_HUNG not in codes:
+            found += _why_no_driver(system, codes)
     if not detection.machine and platform.startswith("win") and codes == {Code.NO_DRIVER}:
         message = "No NVIDIA driver is installed, or this computer has only integrated graphics."
         fix = (
@@ -38,8 +44,8 @@ def machine_findings(
             "its driver."
         )
         found.append(Finding(Code.NO_DRIVER, message, fix))
-    explained = any(each.severity == "error" for each in found) and not detection.machine
-    found += [] if explained else detection.findings
+    if detection.machine or not errors(found):
+        found += detection.findings
     if detection.machine:
         found += _with_driver(system, detection, environ)
     return ranked([*found, *_platform(system, platform)])
@@ -54,11 +60,9 @@ def driver_advice(system: System) -> str:
             "kernel module"
         )
     first = max(map(hardware.first_branch, capabilities), default=0)
-    return (
-        f"a current NVIDIA driver ({first} or later, with the open kernel module)"
-        if first >= 570
-        else "a current NVIDIA driver"
-    )
+    if first >= _FIRST_OPEN_ONLY:
+        return f"a current NVIDIA driver ({first} or later, with the open kernel module)"
+    return "a current NVIDIA driver"
 
 
 def _why_no_driver(system: System, codes: set[Code]) -> Iterator[Finding]:
@@ -97,16 +101,7 @@ def _why_no_driver(system: System, codes: set[Code]) -> Iterator[Finding]:
             "and `wsl --shutdown`.",
         )
     elif not system.gpus and not system.loaded_driver and not system.has("etc/nv_tegra_release"):
-        others = listed(VENDORS[each.vendor] for each in system.displays if each.vendor in VENDORS)
-        message = (
-            f"This machine has no NVIDIA GPU, only {others} graphics."
-            if others
-            else "This machine has no NVIDIA GPU."
-        )
-        fix = "On a laptop, check that no battery-saving mode has switched it off. " * bool(others)
-        yield Finding(
-            Code.NO_GPU, message, f"{fix}For another machine, add `--gpu NAME --driver VERSION`."
-        )
+        yield _no_gpu(system)
     elif system.gpus and not system.loaded_driver:
         yield _not_loaded(system, advice)
     elif system.loaded_driver and not installed and Code.NO_DRIVER in codes:
@@ -120,6 +115,16 @@ def _why_no_driver(system: System, codes: set[Code]) -> Iterator[Finding]:
             else f"Install the compute libraries of driver {system.loaded_driver}."
         )
         yield Finding(Code.NO_DRIVER, message, fix)
+
+
+def _no_gpu(system: System) -> Finding:
+    fix = "For another machine, add `--gpu NAME --driver VERSION`."
+    others = listed(VENDORS[each.vendor] for each in system.displays if each.vendor in VENDORS)
+    if not others:
+        return Finding(Code.NO_GPU, "This machine has no NVIDIA GPU.", fix)
+    message = f"This machine has no NVIDIA GPU, only {others} graphics."
+    fix = f"On a laptop, check that no battery-saving mode has switched it off. {fix}"
+    return Finding(Code.NO_GPU, message, fix)
 
 
 def _not_loaded(system: System, advice: str) -> Finding:
@@ -143,7 +148,8 @@ def _not_loaded(system: System, advice: str) -> Finding:
             f"{where} has no driver.",
             f"Install {advice} from your distribution, and reboot.",
         )
-    version, last = max(system.installed_drivers), hardware.last_branch(gpu.capability)
+    version = max(system.installed_drivers, key=driver_numbers)
+    last = hardware.last_branch(gpu.capability)
     branch = hardware.driver_row(DriverVersion(version)).branch
     if (last and branch > last) or branch < hardware.first_branch(gpu.capability):
         code = Code.GPU_TOO_OLD if last and branch > last else Code.DRIVER_TOO_OLD
@@ -176,7 +182,7 @@ def _not_loaded(system: System, advice: str) -> Finding:
     )
 
 
-def _mixed_installs(system: System, severity: str) -> Iterator[Finding]:
+def _mixed_installs(system: System, severity: Severity) -> Iterator[Finding]:
     if system.has("usr/bin/nvidia-uninstall") and system.packaged_driver:
         versions = (
             f" ({listed(system.installed_drivers)})" if len(system.installed_drivers) > 1 else ""
@@ -189,18 +195,12 @@ def _mixed_installs(system: System, severity: str) -> Iterator[Finding]:
             f"Run `sudo nvidia-uninstall`, reinstall {driver_advice(system)} from the "
             "distribution, and reboot."
         )
-        yield Finding(
-            Code.MIXED_DRIVERS, message, fix, "error" if severity == "error" else "warning"
-        )
+        yield Finding(Code.MIXED_DRIVERS, message, fix, severity)
 
 
 def _permissions(system: System) -> Iterator[Finding]:
     for path in sorted(system.root.glob("dev/nvidia*")):
-        if path.name.rstrip("0123456789") in (
-            "nvidia",
-            "nvidiactl",
-            "nvidia-uvm",
-        ) and not os.access(path, os.R_OK | os.W_OK):
+        if _DEVICE.fullmatch(path.name) and not os.access(path, os.R_OK | os.W_OK):
             fix = (
                 f'Run `sudo usermod -aG "$(stat -c %G /dev/{path.name})" "$USER"`, and log in '
                 "again."
@@ -209,62 +209,50 @@ def _permissions(system: System) -> Iterator[Finding]:
             return
 
 
-def _driver_library(
+def _library_folders(system: System, environ: Mapping[str, str]) -> Iterator[tuple[Path, str]]:
+    """In the loader's order, each with the variable or the file that names it."""
+    for folder in filter(None, environ.get("LD_LIBRARY_PATH", "").split(":")):
+        yield Path(folder), "LD_LIBRARY_PATH"
+    for path in sorted(system.root.glob("etc/ld.so.conf.d/*.conf")):
+        for line in map(str.strip, system.text(path).splitlines()):
+            if line.startswith("/"):
+                yield system.root / line[1:], f"/etc/ld.so.conf.d/{path.name}"
+
+
+def _wrong_libcuda(
     system: System, detection: Detection, environ: Mapping[str, str]
 ) -> Iterator[Finding]:
     """The first libcuda on the loader's path should be the driver's own."""
-    named = [
-        ("LD_LIBRARY_PATH", Path(each))
-        for each in environ.get("LD_LIBRARY_PATH", "").split(":")
-        if each
-    ]
-    for path in sorted(system.root.glob("etc/ld.so.conf.d/*.conf")):
-        lines = (line.strip() for line in system.text(path).splitlines())
-        named += [
-            (f"/etc/ld.so.conf.d/{path.name}", system.root / line[1:])
-            for line in lines
-            if line.startswith("/")
-        ]
-    source, library = next(
-        (
-            (s, folder / DRIVER_LIBRARY)
-            for s, folder in named
-            if os.path.isfile(folder / DRIVER_LIBRARY)
-        ),
-        ("", None),
-    )
-    fix = (
-        f"Take {library.parent} out of {source}"
-        + (", then run `sudo ldconfig`." if source.startswith("/") else ".")
-        if library
-        else ""
-    )
+    folders = _library_folders(system, environ)
+    holding = (each for each in folders if os.path.isfile(each[0] / DRIVER_LIBRARY))
+    folder, source = next(holding, (None, ""))
+    if not folder:
+        return
+    library = folder / DRIVER_LIBRARY
+    fix = f"Take {folder} out of {source}."
+    if source.startswith("/"):
+        fix = f"Take {folder} out of {source}, then run `sudo ldconfig`."
     driver = detection.machine.driver if detection.machine else system.loaded_driver
-    if library and is_stub(library):
-        yield Finding(
-            Code.STUB_DRIVER,
-            f"{library} is a stub for linking, and is loaded in place of the driver's.",
-            fix,
-        )
-    elif library and "compat" in str(library.resolve().parent) and driver:
-        version = library.resolve().name.partition(".so.")[2]
-        consumer = any("GeForce" in each.gpu.name for each in detection.devices)
-        older = "." in version and driver_numbers(version) < driver_numbers(driver)
-        why = (
-            "which GeForce GPUs may not use"
-            if consumer
-            else f"and is older than driver {driver}"
-            if older
-            else f"over driver {driver}"
-        )
-        yield Finding(
-            Code.FORWARD_COMPAT,
-            f"{library} is a forward-compatibility driver, {why}.",
-            fix,
-            "error" if consumer or older else "info",
-        )
+    if is_stub(library):
+        message = f"{library} is a stub for linking, and is loaded in place of the driver's."
+        yield Finding(Code.STUB_DRIVER, message, fix)
+    elif "compat" in str(library.resolve().parent) and driver:
+        yield _forward_compat(library, driver, detection, fix)
+
+
+def _forward_compat(library: Path, driver: str, detection: Detection, fix: str) -> Finding:
+    lead = f"{library} is a forward-compatibility driver"
+    version = library.resolve().name.partition(".so.")[2]
+    if any("GeForce" in each.gpu.name for each in detection.devices):
+        return Finding(Code.FORWARD_COMPAT, f"{lead}, which GeForce GPUs may not use.", fix)
+    if "." in version and driver_numbers(version) < driver_numbers(driver):
+        return Finding(Code.FORWARD_COMPAT, f"{lead}, and is older than driver {driver}.", fix)
+    return Finding(Code.FORWARD_COMPAT, f"{lead}, over driver {driver}.", fix, "info")
+
+
+def _driver_inside_wsl(system: System, detection: Detection) -> Iterator[Finding]:
     if system.wsl and not system.container and system.installed_drivers:
-        version, path = next(iter(system.installed_drivers.items()))
+        path = next(iter(system.installed_drivers.values()))
         message = (
             f"A Linux NVIDIA driver ({path}) is installed inside WSL, where only the Windows one "
             "works."
@@ -291,7 +279,7 @@ def _with_driver(
                 FIXES[Code.FABRIC_MANAGER],
             )
     override = environ.get("CONDA_OVERRIDE_CUDA")
-    if override is not None and ".".join(f"{override}.0".split(".")[:2]) != str(machine.cuda):
+    if override is not None and major_and_minor(override) != str(machine.cuda):
         message = (
             f"CONDA_OVERRIDE_CUDA={override!r} makes conda ignore the driver's CUDA {machine.cuda}."
         )

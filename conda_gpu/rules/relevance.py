@@ -51,7 +51,7 @@ CORE = Role("error")
 
 
 def stem(name: str) -> str:
-    """ "cublas", from libcublas.so.12 or cublas64_12.dll."""
+    """Such as "cublas", from libcublas.so.12 or cublas64_12.dll."""
     return re.sub(r"^lib|(64_.*|[-.].*)$", "", name.lower())
 
 

@@ -1,0 +1,179 @@
+"""CUDA libraries that no table of links shows, and those that only this machine has."""
+
+import pytest
+from conftest import target
+from hypothesis import given
+from hypothesis import strategies as st
+from support.binaries import elf, fatbin
+from support.prefixes import WIDE, Prefix
+
+from conda_gpu.audit import loader, opened
+from conda_gpu.audit.contents import Contents
+from conda_gpu.audit.python_code import PythonCode
+from conda_gpu.audit.verdict import Audit
+
+CODE = fatbin(WIDE)
+ERROR, WARNING = [("error", "library-missing")], [("warning", "library-missing")]
+LOADER = """
+import ctypes, os
+def need(name):
+    for path in glob(join(site, "nvidia", name, "lib/*")):
+        return ctypes.CDLL(path)
+    raise RuntimeError(name)
+def attempt(name):
+    return ctypes.CDLL(name) if exists(name) else None
+"""
+
+
+@pytest.fixture
+def prefix(env):
+    return Prefix(env)
+
+
+@pytest.fixture(autouse=True)
+def system(tmp_path, monkeypatch):
+    """Adds a library to the system's cache, which starts empty."""
+    libraries = {}
+    for module in (loader, opened):
+        monkeypatch.setattr(module, "system_libraries", lambda: libraries)
+    monkeypatch.setattr(loader, "system_toolkits", lambda _: [tmp_path / "cuda"])
+
+    def add(name):
+        libraries[name] = tmp_path / name
+        libraries[name].write_bytes(elf())
+
+    return add
+
+
+def codes_here(prefix):
+    findings = Audit(Contents(prefix.path), {}).check(None).findings
+    return [(each.severity, each.code) for each in findings]
+
+
+def pipeline(prefix, *requires, **links):
+    library = elf(CODE, constants=["libcufft.so", "libcufft.so.11"], **links)
+    return prefix.pip("pipeline", "1.0", {"pipeline/libkernels.so": library}, *requires)
+
+
+def cufft(prefix):
+    return prefix.pip("nvidia-cufft-cu12", "11.2", {"nvidia/cufft/lib/libcufft.so.11": elf()})
+
+
+def test_a_library_for_some_operations_that_is_absent(prefix):
+    assert pipeline(prefix).codes() == WARNING
+
+
+def test_the_operations_that_are_lost_are_named(prefix):
+    (found,) = pipeline(prefix).findings()
+    assert "Fourier transforms will fail" in found.message
+
+
+def test_a_library_for_some_operations_on_the_runpath(prefix):
+    assert cufft(pipeline(prefix, runpath="$ORIGIN/../nvidia/cufft/lib")).codes() == []
+
+
+def test_a_library_for_some_operations_out_of_reach(prefix):
+    assert cufft(pipeline(prefix)).codes() == WARNING
+
+
+def test_a_lost_operation_hides_no_error(prefix):
+    prefix.pip("maps", "1.0", {"pipeline/libmaps.so": elf(exports=["maps_count"])})
+    pipeline(prefix, "maps", needed=["libmaps.so"], runpath="$ORIGIN", imports=["maps_count64"])
+    assert prefix.codes() == [("error", "mixed-builds")]
+
+
+def test_a_library_that_may_be_preloaded_hides_no_error(prefix):
+    prefix.pip("nvidia-cublas-cu12", "12.4", {"nvidia/libcublas.so.12": elf(exports=["cublasOld"])})
+    module = elf(CODE, ["libcublas.so.12"], imports=["cublasNew"])
+    prefix.pip("x", "1.0", {"x/_C.so": module, "x/__init__.py": LOADER.encode()})
+    assert prefix.codes() == [("error", "mixed-builds")]
+
+
+def engine(prefix, source, start="import engine.common"):
+    """Its Python code and its binaries are in two wheels."""
+    files = {"engine/__init__.py": start, "engine/common/__init__.py": LOADER + source}
+    prefix.pip("engine", "1.0", {name: text.encode() for name, text in files.items()})
+    return prefix.pip("engine-cu12", "1.0", {"engine/lib/libengine.so": elf(CODE)})
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("need('curand')", ERROR),
+        ("handle = ctypes.CDLL('libcurand.so.10')", ERROR),
+        ("if 'BUILDING' not in os.environ or forced:\n  _, handle = need('curand')", ERROR),
+        ("attempt('curand')", []),
+        ("need('current')", []),
+        ("if os.getenv('WITH_CURAND'):\n  need('curand')", []),
+        ("try:\n  need('curand')\nexcept RuntimeError:\n  pass", []),
+        ("def later():\n  need('curand')", []),
+        ("print 'no Python of ours'\nneed('curand')", []),
+    ],
+)
+def test_a_library_that_python_code_opens_on_import(prefix, source, expected):
+    assert engine(prefix, source).codes() == expected
+
+
+@pytest.mark.parametrize(
+    ("start", "expected"),
+    [("from . import common", ERROR), ("from .common.x import y", ERROR), ("import os", [])],
+)
+def test_only_a_module_that_its_package_imports_counts(prefix, start, expected):
+    assert engine(prefix, "need('curand')", start).codes() == expected
+
+
+def test_python_code_finds_nvidias_wheel(prefix):
+    prefix.pip("nvidia-curand-cu12", "10.3", {"nvidia/curand/lib/libcurand.so.10": elf(CODE)})
+    assert engine(prefix, "need('curand')").codes() == []
+
+
+def test_python_code_finds_the_systems_toolkit(prefix, tmp_path):
+    (tmp_path / "cuda/lib64").mkdir(parents=True)
+    (tmp_path / "cuda/lib64/libcurand.so.10").write_bytes(elf())
+    assert codes_here(engine(prefix, "need('curand')")) == []
+
+
+@given(st.lists(st.sampled_from(["need('curand')", "x = 1", "if x:", "  ", "\n", "\0", "(", "\\"])))
+def test_no_library_is_required_that_the_code_does_not_name(tmp_path_factory, parts):
+    prefix = engine(Prefix(tmp_path_factory.mktemp("p")), "".join(parts))
+    inventory = Contents(prefix.path).inventory
+    found = PythonCode(inventory).opened_on_import(inventory.packages[0])
+    assert len(found) <= parts.count("need('curand')")
+
+
+def solver(prefix, system, **more):
+    system("libcudart.so.12")
+    files = {"lib/libsolver.so": elf(CODE, ["libcudart.so.12"]), **more}
+    return prefix.conda("solver 1.0 cuda129_0", files)
+
+
+def test_another_machine_lacks_this_ones_cuda(prefix, system):
+    assert solver(prefix, system).codes() == ERROR
+
+
+def test_a_conda_package_that_leans_on_this_machines_cuda(prefix, system):
+    assert codes_here(solver(prefix, system)) == WARNING
+
+
+def test_a_folder_that_the_shell_names_may_be_shared(prefix, system, tmp_path):
+    assert solver(prefix, system).codes(LD_LIBRARY_PATH=str(tmp_path)) == WARNING
+
+
+def wheel(prefix, system):
+    system("libcudart.so.12")
+    files = {"x/_C.so": elf(CODE, ["libcudart.so.12"]), "x/_sox.so": elf(CODE, ["libsox.so"])}
+    return prefix.pip("x", "1.0", files)
+
+
+def test_a_wheel_may_be_meant_for_this_machines_cuda(prefix, system):
+    assert codes_here(wheel(prefix, system)) == []
+
+
+def test_a_wheel_for_the_cuda_of_another_machine(prefix, system):
+    assert wheel(prefix, system).codes() == WARNING
+
+
+def test_the_summary_names_the_libraries_without_code(prefix):
+    prefix.pip("x", "1.0", {"x/_C.so": elf(CODE), "x/_hopper.so": elf(fatbin("90a"))})
+    check = Audit(Contents(prefix.path), {}).check(target("A100:580"))
+    assert check.detail == "1 of 2 libraries have code for 8.0: all but _hopper.so"
