@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import BinaryIO, NamedTuple, get_args
 
 from ..catalog.signatures import FIXES, Phrase, Signature, Tells, signatures
@@ -116,10 +117,14 @@ def _without_a_driver(clues: list[Clue]) -> list[Clue]:
 
 def _clues(blocks: Iterable[str]) -> list[Clue]:
     """The first match of each signature, in the catalogue's order."""
+    stretches = _stretches(blocks)
+    first = next(stretches)
+    if not first.text.strip():  # most logs, which spares reading the signatures
+        return []
     known = signatures()
     found: dict[int, Clue] = {}
     head = tail = ""
-    for stretch in _stretches(blocks):
+    for stretch in chain([first], stretches):
         new = stretch.text[stretch.start : stretch.end]
         room = _END - len(head)
         head, tail = head + new[:room], (tail + new[room:])[-_END:]

@@ -57,11 +57,9 @@ def compile_check(prefix: Path, target: Target) -> Check:
         log = outcome.stdout + outcome.stderr
         if outcome.status != 0:
             last = "".join(log.strip().splitlines()[-1:]) or "it gave no answer in time"
-            return _failed(
-                *diagnose_text([log], target)
-                or [Finding(Code.COMPILE_FAILED, f"nvcc failed: {last}", _FIX)],
-                log=log,
-            )
+            unknown = Finding(Code.COMPILE_FAILED, f"nvcc failed: {last}", _FIX)
+            causes = diagnose_text([log], target) or [unknown]
+            return _failed(*causes, log=log)
         try:
             containers = gpu_code(Path(scratch, "kernel.lib"))
         except Unreadable as error:
@@ -90,23 +88,7 @@ def visual_studio_finding(cuda: Version, environ: Mapping[str, str]) -> Finding 
     oldest, newest = next(
         (each for span, each in VISUAL_STUDIO.items() if within(cuda, span)), ((14, 0), (16, 99))
     )
-    vswhere = Path(
-        environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere.exe"
-    )
-    found: list[Version] = []
-    if os.access(vswhere, os.X_OK):
-        needs = ["-requires", "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"]
-        answer = run(
-            Command([str(vswhere), "-products", "*", *needs, "-format", "json", "-utf8"]), 30
-        )
-        found = (
-            [
-                Version.parse(each["installationVersion"])
-                for each in json.loads(answer.stdout or "[]")
-            ]
-            if answer.status == 0
-            else []
-        )
+    found = _visual_studios(environ)
     if any(oldest <= each <= newest for each in found):
         return None
     span = f"{oldest[0]} to {newest[0]}" + (f".{newest[1]}" if newest[1] < 99 else "")
@@ -115,3 +97,18 @@ def visual_studio_finding(cuda: Version, environ: Mapping[str, str]) -> Finding 
     return Finding(
         Code.NVCC_MISMATCH, message, "Install those Build Tools for Visual Studio.", "warning"
     )
+
+
+def _visual_studios(environ: Mapping[str, str]) -> list[Version]:
+    """Those that have the C++ tools."""
+    programs = Path(environ.get("PROGRAMFILES(X86)", ""))
+    vswhere = programs / "Microsoft Visual Studio" / "Installer" / "vswhere.exe"
+    if not os.access(vswhere, os.X_OK):
+        return []
+    needs = ["-requires", "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"]
+    answer = run(Command([str(vswhere), "-products", "*", *needs, "-format", "json", "-utf8"]), 30)
+    if answer.status != 0:
+        return []
+    return [
+        Version.parse(each["installationVersion"]) for each in json.loads(answer.stdout or "[]")
+    ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -66,7 +67,7 @@ def _import_all(
     packages: Sequence[Importable], python: Path, environ: Mapping[str, str]
 ) -> dict[Importable, Result]:
     """An extension may count on its user to import first what it links to, so that is tried."""
-    results = _import({each: each.modules for each in packages}, python, environ)
+    results = _import_by_framework(packages, python, environ)
     working = [each for each in packages if _loaded(results[each])]
     again = {}
     for package, result in results.items():
@@ -76,6 +77,38 @@ def _import_all(
             first = (module for host in hosts for module in host.modules)
             again[package] = (*first, *package.modules)
     return results | _import(again, python, environ)
+
+
+def _import_by_framework(
+    packages: Sequence[Importable], python: Path, environ: Mapping[str, str]
+) -> dict[Importable, Result]:
+    """Most of an extension's time goes to importing its framework, so they share a process.
+
+    Where anything is amiss there, each gets its own, which tells who is at fault.
+    """
+    groups = defaultdict(list)
+    for package in packages:
+        groups[package.host or package.name].append(package)
+    modules = {
+        group[0]: tuple(module for each in group for module in each.modules)
+        for group in groups.values()
+    }
+    shared = _import(modules, python, environ)
+    results: dict[Importable, Result] = {}
+    apart: dict[Importable, tuple[str, ...]] = {}
+    for group in groups.values():
+        result = shared[group[0]]
+        if len(group) == 1 or (_loaded(result) and not _complains(result)):
+            results |= dict.fromkeys(group, result)
+        else:
+            apart |= {each: each.modules for each in group}
+    results |= _import(apart, python, environ)
+    return {each: results[each] for each in packages}
+
+
+def _complains(result: Result) -> bool:
+    """One package's notice may outrank another's complaint, so every cause is looked at."""
+    return any(each.code in _LOGGED for each in diagnose_text([_log(result)], None))
 
 
 def _lacks_library_of(error: str, host: Importable) -> bool:

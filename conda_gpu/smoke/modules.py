@@ -33,6 +33,8 @@ class Importable:
     essential: bool = True
     #: The file names of its shared libraries.
     libraries: frozenset[str] = frozenset()
+    #: The framework that it is built on, by the catalogue.
+    host: str = ""
 
 
 def importables(audit: Audit) -> list[Importable]:
@@ -43,18 +45,26 @@ def importables(audit: Audit) -> list[Importable]:
     for project in sorted(contents.frameworks, key=_extends_another):
         if modules := modules_of(project, contents.inventory):
             family = contents.families.get(project.name, [])
-            found.append(Importable(project.name, modules, True, _libraries(family)))
+            host = project.base or project.testing.beside
+            found.append(Importable(project.name, modules, True, _libraries(family), host))
             covered.update(family)
     imported = {module.partition(".")[0] for each in found for module in each.modules}
     for package, libraries in audit.by_package.items():
         if package in covered or part_row(package.name):
             continue
         paths = [Path(library.path) for library in libraries]
-        modules = _modules_in(package, paths, contents.inventory)
+        modules = _modules_in(_imported_as(package, audit), paths, contents.inventory)
         if not imported.issuperset(modules):
             essential = bool(package.origin) and contents.requested(package)
             found.append(Importable(package.name, modules, essential, _libraries([package])))
     return found
+
+
+def _imported_as(package: Package, audit: Audit) -> Package:
+    """A private backend does not load until its frontend has loaded CUDA's libraries for it."""
+    python = audit.linking.python
+    frontend = python.frontend(package)
+    return frontend if frontend and python.may_preload(package) else package
 
 
 def _extends_another(project: Project) -> bool:

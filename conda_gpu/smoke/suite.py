@@ -110,11 +110,9 @@ def _driver_check(check: Check, detection: Detection) -> Check:
         return replace(
             check, findings=(Finding(Code.DRIVER_ERROR, message, "Run `conda gpu doctor`."),)
         )
-    findings = (
-        tuple(known)
-        if absent and known
-        else (*check.findings, *(k for k in known if k.code not in NO_GPU))
-    )
+    findings = (*check.findings, *(each for each in known if each.code not in NO_GPU))
+    if absent and known:
+        findings = tuple(known)
     if absent and findings[0].code in NO_GPU:
         return replace(
             check, status="skipped", detail="no GPU to run on", findings=findings[:1], log=""

@@ -52,20 +52,14 @@ class Verifier:
         if compiling and self.state.build_tools and target and not target.cpu:
             yield compile_check(self.prefix, target)
 
-    def all_checks(self, target: Target | None, smoke: bool) -> Iterator[Check]:
-        yield from self.static_checks(target, compiling=True)
-        if smoke:
-            yield from self.smoke_checks()
-
     def runs_here(self, target: Target) -> bool:
         """Whether this machine has a GPU that an environment made for the target covers."""
         local = detected_target()
         if target.cpu or not local or not detect().usable or target.platform != native_subdir():
             return False
-        same = {(gpu.capability, branch_of(machine.driver)) for gpu, machine in target.pairs}
-        if target.source == "detected" or all(
-            (gpu.capability, branch_of(m.driver)) in same for gpu, m in local.pairs
-        ):
+        covered = {(gpu.capability, branch_of(machine.driver)) for gpu, machine in target.pairs}
+        here = {(gpu.capability, branch_of(machine.driver)) for gpu, machine in local.pairs}
+        if target.source == "detected" or here <= covered:
             return True
         return not any(
             each.severity == "error" or each.code == Code.PTX_ONLY

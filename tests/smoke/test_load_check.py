@@ -181,3 +181,46 @@ def test_without_a_python_that_starts_nothing_is_claimed(tmp_path, python):
     made = Prefix(tmp_path / "p").put(python)
     add(made, "thing", "x = 1")
     assert verdicts(made) == ["warning not-checked"]
+
+
+def backend(prefix, frontends_code):
+    prefix.pip("waves", "1.0", {"wv/__init__.py": frontends_code})
+    return prefix.pip("waves-cuda12x", "1.0", {"wv_backend/sum.abi3.so": KERNELS}, "waves")
+
+
+def test_a_private_backend_is_imported_through_the_package_that_prepares_it(tmp_path):
+    prefix = backend(Prefix(tmp_path / "p"), b"def prepare(): CDLL(join(site, 'nvidia', name))")
+    assert modules(prefix) == [("wv",)]
+
+
+def test_a_backend_that_nothing_prepares_must_load_by_itself(tmp_path):
+    assert modules(backend(Prefix(tmp_path / "p"), CODE)) == [("wv_backend.sum",)]
+
+
+def framework_and_extension(prefix, extension):
+    log = prefix.path / "imports"
+    source = f"open({str(log)!r}, 'a').write('torch ')\n"
+    files = {"torch/__init__.py": source.encode(), "torch/lib/libtorch_cuda.so": KERNELS}
+    prefix.pip("torch", "2.6.0", files)
+    files = {"torchvision/__init__.py": extension, "torchvision/_C.so": KERNELS}
+    prefix.pip("torchvision", "0.21.0", files)
+    return log
+
+
+def test_a_framework_is_imported_once_for_its_extensions(prefix):
+    log = framework_and_extension(prefix, b"import torch\n")
+    load(prefix)
+    assert log.read_text() == "torch "
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "raise ValueError('odd')",
+        "import os; os.abort()",
+        "print('ImportError: _C.so: undefined symbol: _ZN3c104cuda5checkEi')",
+    ],
+)
+def test_an_extension_is_blamed_and_not_its_framework(prefix, source):
+    framework_and_extension(prefix, source.encode())
+    assert [each.package for each in load(prefix).findings] == ["torchvision"]
