@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 
-from ..model.findings import listed, ranked
+from ..model.findings import listed
 from ..model.report import Report, Timing
 from ..operations.bench import bench
+from ..operations.environment import naming_options
 from ..operations.options import BenchOptions
 from . import arguments
 from .console import Console
@@ -24,9 +26,11 @@ def run(args: Namespace, console: Console) -> Report:
         return report
     if report.timings:
         _show_bars(console, report.timings)
-    console.findings(ranked(finding for check in report.checks for finding in check.findings))
+    # A probe's findings name its project. The others have been shown.
+    console.findings([each for each in report.findings if each.package])
     if broken := [check.name for check in report.checks if check.status == "failed"]:
-        console.say(f"{listed(broken)} could not be timed. Next: `conda gpu doctor`")
+        command = shlex.join(["conda", "gpu", "doctor", *naming_options(options.environment)])
+        console.say(f"{listed(broken)} could not be timed. Next: `{command}`")
     return report
 
 

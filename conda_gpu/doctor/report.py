@@ -37,15 +37,31 @@ def anonymous(text: str, prefix: Path | None) -> str:
     for pattern, replacement in _ANONYMOUS:
         text = re.sub(pattern, replacement, text)
     host = socket.gethostname()
-    for word, name in (
-        (host, "<host>"),
-        (host.partition(".")[0], "<host>"),
-        (getpass.getuser(), "<user>"),
-    ):
-        text = (
-            re.sub(rf"(?i)(?<![a-z\d<]){re.escape(word)}(?![a-z\d>])", name, text) if word else text
-        )
+    words = ((host, "<host>"), (host.partition(".")[0], "<host>"), (_user_name(), "<user>"))
+    for word, name in words:
+        if word:
+            text = re.sub(rf"(?i)(?<![a-z\d<]){re.escape(word)}(?![a-z\d>])", name, text)
     return text
+
+
+def _user_name() -> str:
+    """Empty for a user who is only a number, as in many containers."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""
+
+
+def _is_relevant(package: Package) -> bool:
+    if not package.origin:
+        return False
+    of_cuda = is_cuda_part(package.name) or package.name.startswith("nvidia-")
+    return bool(package.framework) or of_cuda or package.name in ("python", "numpy")
+
+
+def _entry(finding: Finding) -> str:
+    text = f"{finding.severity} {finding.code}: {finding.message}"
+    return f"{text}\n  fix: {finding.fix}" if finding.fix else text
 
 
 def markdown(
@@ -60,30 +76,15 @@ def markdown(
         f"{platform.system()} {platform.release()} {platform.machine()} "
         f"{' '.join(platform.libc_ver())}"
     )
-    relevant = (
-        p
-        for p in packages
-        if p.origin
-        and (
-            p.framework
-            or is_cuda_part(p.name)
-            or p.name.startswith("nvidia-")
-            or p.name in ("python", "numpy")
-        )
-    )
     sections = {
         "Machine": [
             f"conda-gpu {__version__}, conda {conda_version}",
             system,
             str(target or "No GPU"),
         ],
-        "Findings": [
-            f"{each.severity} {each.code}: {each.message}"
-            + (f"\n  fix: {each.fix}" if each.fix else "")
-            for each in findings
-        ],
+        "Findings": [*map(_entry, findings)],
         "Checks": [f"{each.status} {each.name}: {each.detail}" for each in checks],
-        "Packages": [f"{each} {each.build}".strip() for each in relevant],
+        "Packages": [f"{each} {each.build}".strip() for each in packages if _is_relevant(each)],
         **{
             f"Output of the {each.name} check": [each.log.strip()]
             for each in checks

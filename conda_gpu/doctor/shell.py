@@ -8,102 +8,85 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from ..audit.contents import Contents
 from ..audit.inventory import site_folders
 from ..audit.verdict import Audit
 from ..catalog.loader import catalog
 from ..model.codes import Code
-from ..model.findings import Finding, listed
+from ..model.findings import Finding, Severity, listed
 from ..model.versions import Version
 from .system import System
+
+_HOMES = ("CUDA_HOME", "CUDA_PATH")
 
 
 def toolkit_version(folder: Path) -> Version | None:
     """A system toolkit's version, from its own files or else its folder's name."""
     system = System(folder)
     text = system.text("version.json") + system.text("version.txt")
-    if found := re.search(r'(?:"version"\s*:\s*"|CUDA Version )(\d+\.\d+)', text) or re.search(
-        r"(?i)cuda[-/\\]?v?(\d+\.\d+)", str(folder.resolve())
-    ):
-        return Version.parse(found[1])
-    return None
+    found = re.search(r'(?:"version"\s*:\s*"|CUDA Version )(\d+\.\d+)', text)
+    found = found or re.search(r"(?i)cuda[-/\\]?v?(\d+\.\d+)", str(folder.resolve()))
+    return Version.parse(found[1]) if found else None
 
 
 def shell_findings(
     system: System, audit: Audit, environ: Mapping[str, str], base: Path
 ) -> Iterator[Finding]:
-    contents = audit.contents
+    yield from _only_in_base(audit.contents, base)
+    yield from _several_toolkits(system)
+    yield from _other_toolkits(audit, environ)
+
+
+def _only_in_base(contents: Contents, base: Path) -> Iterator[Finding]:
     prefix = contents.inventory.prefix
-    if not contents.frameworks and prefix != base.resolve():
-        in_base = [
-            f.name
-            for f in catalog().projects
-            if f.module
-            and not f.on_request
-            and any((site / f.module).is_dir() for site in site_folders(base))
-        ]
-        if in_base:
-            message = f"{listed(in_base)} is installed in base, not in {prefix}."
-            yield Finding(
-                Code.WRONG_ENVIRONMENT,
-                message,
-                f"Run `conda gpu install {' '.join(in_base)}`.",
-                "warning",
-            )
-    folders = {
-        path.resolve()
-        for pattern in ("usr/local/cuda*", "opt/cuda*")
-        for path in system.root.glob(pattern)
-    }
-    if (
-        len(
-            versions := sorted(
-                {version for folder in folders if (version := toolkit_version(folder))}
-            )
-        )
-        > 1
-    ):
+    if contents.frameworks or prefix == base.resolve():
+        return
+    sites = site_folders(base)
+    projects = (each for each in catalog().projects if each.module and not each.on_request)
+    names = [each.name for each in projects if any((site / each.module).is_dir() for site in sites)]
+    if names:
+        verb = "is" if len(names) == 1 else "are"
+        message = f"{listed(names)} {verb} installed in base, not in {prefix}."
+        fix = f"Run `conda gpu install {' '.join(names)}`."
+        yield Finding(Code.WRONG_ENVIRONMENT, message, fix, "warning")
+
+
+def _several_toolkits(system: System) -> Iterator[Finding]:
+    folders = (*system.root.glob("usr/local/cuda*"), *system.root.glob("opt/cuda*"))
+    versions = sorted(set(filter(None, map(toolkit_version, folders))))
+    if len(versions) > 1:
         message = (
             f"The system has CUDA toolkits {listed(versions)}. An environment needs none of them."
         )
         yield Finding(Code.SEVERAL_TOOLKITS, message, severity="info")
-    built = next(
-        (version for package, version in audit.toolkits.items() if package.framework), None
-    )
+
+
+def _other_toolkits(audit: Audit, environ: Mapping[str, str]) -> Iterator[Finding]:
+    """Variables that lead to no toolkit, or to one of another CUDA than the frameworks'."""
+    built = next((cuda for package, cuda in audit.toolkits.items() if package.framework), None)
     for variable, folder in _pointed_at(environ):
-        if not os.path.isdir(folder) and variable.startswith("CUDA_"):
-            yield Finding(
-                Code.NVCC_MISMATCH,
-                f"{variable} is {folder}, which does not exist.",
-                f"Run `unset {variable}`.",
-                "warning",
-            )
-        elif (
-            built
-            and not folder.resolve().is_relative_to(prefix)
-            and (version := toolkit_version(folder))
-            and version.major != built.major
-        ):
+        is_list = variable not in _HOMES
+        undo = f"Take it out of {variable}" if is_list else f"Run `unset {variable}`"
+        if not is_list and not os.path.isdir(folder):
+            message = f"{variable} is {folder}, which does not exist."
+            yield Finding(Code.NVCC_MISMATCH, message, f"{undo}.", "warning")
+            continue
+        if not built or folder.resolve().is_relative_to(audit.contents.inventory.prefix):
+            continue
+        version = toolkit_version(folder)
+        if version and version.major != built.major:
             message = (
                 f"{variable} leads to CUDA {version} in {folder}, and the environment uses "
                 f"{built}. That matters when code is compiled."
             )
-            fix = (
-                f"Run `unset {variable}`"
-                if variable.startswith("CUDA_")
-                else f"Take it out of {variable}"
-            )
-            # A system's default toolkit on PATH is common and harmless; the other two were set
-            # on purpose.
-            yield Finding(
-                Code.NVCC_MISMATCH,
-                message,
-                f"{fix}; `conda gpu install --build-tools` adds the right nvcc.",
-                "info" if variable == "PATH" else "warning",
-            )
+            fix = f"{undo}; `conda gpu install --build-tools` adds the right nvcc."
+            # A system's default toolkit on PATH is common. The others were set on purpose.
+            severity: Severity = "info" if variable == "PATH" else "warning"
+            yield Finding(Code.NVCC_MISMATCH, message, fix, severity)
 
 
 def _pointed_at(environ: Mapping[str, str]) -> Iterator[tuple[str, Path]]:
-    for variable in ("CUDA_HOME", "CUDA_PATH"):
+    for variable in _HOMES:
         if environ.get(variable):
             yield variable, Path(environ[variable])
     if nvcc := shutil.which("nvcc", path=environ.get("PATH", "")):

@@ -21,6 +21,12 @@ _GENERATIONS = {
     0x2900: "10.0",
 }  # fmt: skip
 _LIBRARY_FOLDERS = ("usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib64", "usr/lib")
+_DEBIAN_DRIVER = re.compile(
+    r"(?m)^Package: (?:nvidia-driver|libnvidia-compute|cuda-drivers|nvidia-kernel-dkms)\S*\n"
+    r"Status: install ok"
+)
+#: The kernel has modules and a folder of its own that are named after NVIDIA.
+_DRIVER_MODULE = re.compile(r"/nvidia(?!fb|/|-wmi)")
 
 
 class PciDevice(NamedTuple):
@@ -99,21 +105,14 @@ class System:
 
     @property
     def packaged_driver(self) -> bool:
-        installed = (
-            r"^Package: "
-            r"(?:nvidia-driver|libnvidia-compute|cuda-drivers|nvidia-kernel-dkms)\S*\nStatus: "
-            r"install ok"
-        )
-        return bool(
-            re.search(installed, self.text("var/lib/dpkg/status"), re.MULTILINE)
-        ) or self.has("usr/share/licenses/*nvidia*dr*v*", "var/lib/pacman/local/nvidia-utils-*")
+        if _DEBIAN_DRIVER.search(self.text("var/lib/dpkg/status")):
+            return True
+        return self.has("usr/share/licenses/*nvidia*dr*v*", "var/lib/pacman/local/nvidia-utils-*")
 
     @property
     def module_built(self) -> bool:
         kernel = self.text("proc/sys/kernel/osrelease").strip()
-        return "/nvidia" in self.text(f"lib/modules/{kernel}/modules.dep").replace(
-            "/nvidiafb", ""
-        ).replace("/nvidia/", "/").replace("/nvidia-wmi", "")
+        return bool(_DRIVER_MODULE.search(self.text(f"lib/modules/{kernel}/modules.dep")))
 
     @property
     def secure_boot(self) -> bool:
@@ -124,10 +123,8 @@ class System:
 
     @property
     def wsl(self) -> bool:
-        return (
-            "microsoft"
-            in self.text("proc/sys/kernel/osrelease").lower() + self.text("proc/version").lower()
-        )
+        kernel = self.text("proc/sys/kernel/osrelease") + self.text("proc/version")
+        return "microsoft" in kernel.lower()
 
     @property
     def container(self) -> bool:

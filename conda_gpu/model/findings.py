@@ -55,7 +55,9 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
 
 def status_of(findings: Iterable[Finding]) -> Status:
     severities = {finding.severity for finding in findings}
-    return "failed" if "error" in severities else "warning" if "warning" in severities else "ok"
+    if "error" in severities:
+        return "failed"
+    return "warning" if "warning" in severities else "ok"
 
 
 def listed(words: Iterable[object], last: str = "and", most: int = 6) -> str:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from .. import settings
 from ..conda_api.context import context
+from ..doctor.advice import with_options
 from ..model.codes import Code
 from ..model.errors import BadInput
 from ..model.report import Report, Timing
@@ -14,7 +16,7 @@ from ..smoke.suite import bench_probes, smoke_tests
 from ..system.activation import activated
 from ..target.choose import detected_target
 from ..target.detect import detect
-from .environment import open_environment
+from .environment import naming_options, open_environment
 from .listener import Listener
 from .options import BenchOptions
 from .recorder import Recorder, recorded
@@ -31,6 +33,8 @@ def _bench(options: BenchOptions, recorder: Recorder) -> None:
         message = f"{verifier.prefix} holds no framework that conda-gpu can time."
         raise BadInput(message, code=Code.NO_FRAMEWORK)
     recorder.report = replace(recorder.report, needs_gpu=True)
+    naming = naming_options(options.environment)
+    recorder.reword = partial(with_options, environment=naming, machine=())
     if target := detected_target():
         recorder.target(target)
     for check in smoke_tests(verifier.prefix, (), detect(), context.subdir):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from ..conda_api.context import context, native_subdir
-from ..doctor.advice import without_the_doctor
+from ..doctor.advice import with_options, without_the_doctor
 from ..doctor.causes import Diagnosis, causes, likeliest_first
 from ..doctor.drift import drift_findings, mend_drift
 from ..doctor.machine import machine_findings
@@ -31,11 +30,13 @@ from ..system import activation
 from ..system.files import check_new, write_atomic
 from ..target.detect import detect
 from .checking import all_checks
-from .environment import checking_target, existing_prefix, open_environment, recover
+from .environment import checking_target, existing_prefix, naming_options, open_environment, recover
 from .ignoring import acceptances, remember_acceptances
 from .listener import Listener
 from .options import DoctorOptions
 from .recorder import Recorder, recorded
+
+_RUN_FIX = "Run `conda gpu doctor --fix`."
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def doctor(options: DoctorOptions, listener: Listener) -> Report:
 def _doctor(options: DoctorOptions, recorder: Recorder) -> None:
     if options.bug_report:
         check_new(options.bug_report)
-    if options.fix and not options.dry_run:
+    if _is_repairing(options):
         recover(recorder, existing_prefix(options.environment))
     verifier = None
     recorder.acceptances = options.ignoring.added
@@ -77,9 +78,7 @@ def _doctor(options: DoctorOptions, recorder: Recorder) -> None:
 def _diagnose(
     options: DoctorOptions, recorder: Recorder, patient: Patient | None, target: Target | None
 ) -> Diagnosis:
-    # What --fix cannot do for this environment, or is doing now, is no advice.
-    repairing = options.fix and not options.dry_run
-    recorder.reword = partial(without_the_doctor, can_fix=not repairing)
+    recorder.reword = partial(_reworded, options)
     pasted = _pasted(options.error, target, patient) if options.error else []
     if target and target.source == "detected":
         recorder.target(replace(target, notes=()))  # the machine's findings hold them
@@ -89,7 +88,7 @@ def _diagnose(
     diagnosis = Diagnosis([], machine)
     if patient:
         checked = _not_of(machine, _checked(recorder, patient, target))
-        around = _not_of(machine, _around(options, patient.verifier, target))
+        around = _not_of(machine, _around(patient.verifier, target))
         advised = (_advised(each, options, patient, target) for each in checked)
         diagnosis = Diagnosis(recorder.accepted(advised), [*machine, *recorder.accepted(around)])
     inspected = [*diagnosis.checked, *diagnosis.other]
@@ -98,6 +97,16 @@ def _diagnose(
     everything = ranked([*pasted, *machine, *diagnosis.checked, *diagnosis.other])
     recorder.listener.diagnosis(recorder.untold_findings(everything), recorder.report)
     return diagnosis
+
+
+def _reworded(options: DoctorOptions, finding: Finding) -> Finding:
+    """What --fix is doing now is no advice."""
+    finding = without_the_doctor(finding, can_fix=not _is_repairing(options))
+    return with_options(finding, naming_options(options.environment), options.target.words)
+
+
+def _is_repairing(options: DoctorOptions) -> bool:
+    return options.fix and not options.dry_run
 
 
 def _pasted(name: str, target: Target | None, patient: Patient | None) -> list[Finding]:
@@ -133,7 +142,7 @@ def _checked(recorder: Recorder, patient: Patient, target: Target | None) -> lis
     return causes(ran, patient.relations, recorder.acceptances)
 
 
-def _around(options: DoctorOptions, verifier: Verifier, target: Target | None) -> list[Finding]:
+def _around(verifier: Verifier, target: Target | None) -> list[Finding]:
     """What is wrong with the environment's settings, and with the shell that it runs in."""
     from ..doctor.windows import gpu_preferences, windows_findings
 
@@ -141,7 +150,7 @@ def _around(options: DoctorOptions, verifier: Verifier, target: Target | None) -
     return [
         *windows_findings(verifier.audit, target, environ, gpu_preferences()),
         *shell_findings(System(), verifier.audit, environ, Path(context.root_prefix)),
-        *_drift(options, verifier.prefix, target),
+        *_drift(verifier.prefix, target),
     ]
 
 
@@ -156,25 +165,13 @@ def _not_of(machine: list[Finding], findings: list[Finding]) -> list[Finding]:
 def _advised(
     finding: Finding, options: DoctorOptions, patient: Patient, target: Target | None
 ) -> Finding:
-    repairing = options.fix and not options.dry_run
-    if target and not repairing and remedy_for([finding], patient.relations):
-        return replace(finding, fix=_run_fix(options, patient.verifier.prefix))
+    if target and not _is_repairing(options) and remedy_for([finding], patient.relations):
+        return replace(finding, fix=_RUN_FIX)
     return without_the_doctor(finding, can_fix=False)
 
 
-def _drift(options: DoctorOptions, prefix: Path, target: Target | None) -> list[Finding]:
-    return drift_findings(prefix, read_state(prefix), target, _run_fix(options, prefix))
-
-
-def _run_fix(options: DoctorOptions, prefix: Path) -> str:
-    """The exact command, for what --fix can mend."""
-    words = ["conda", "gpu", "doctor", "--fix"]
-    if options.environment.name:
-        words += ["-n", options.environment.name]
-    elif options.environment.path:
-        words += ["-p", str(prefix)]
-    words += options.target.words
-    return f"Run `{shlex.join(words)}`."
+def _drift(prefix: Path, target: Target | None) -> list[Finding]:
+    return drift_findings(prefix, read_state(prefix), target, _RUN_FIX)
 
 
 def _write_bug_report(recorder: Recorder, path: Path, verifier: Verifier | None) -> None:
@@ -198,13 +195,13 @@ def _fix(
     from .repair import repair
 
     prefix = patient.verifier.prefix
-    drift = recorder.accepted(_drift(options, prefix, target))
+    drift = recorder.accepted(_drift(prefix, target))
     drift = [each for each in drift if not isinstance(each, Accepted)]
     if errors([*diagnosis.checked, *diagnosis.other]):
         repair(recorder, patient.relations, prefix, target, diagnosis, options.dry_run)
     if options.dry_run or not drift:
         return
-    if _drift(options, prefix, target):  # a repair of the packages has usually mended it
+    if _drift(prefix, target):  # a repair of the packages has usually mended it
         recorder.listener.step("The environment's conda settings will be brought up to date.")
         recorder.ask("Proceed")
         mend_drift(prefix, read_state(prefix), target)

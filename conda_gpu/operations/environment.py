@@ -27,6 +27,15 @@ def existing_prefix(environment: Environment) -> Path:
     return Path(venv or context.target_prefix)
 
 
+def naming_options(environment: Environment) -> list[str]:
+    """Those that name it in a command that the user is to run. None for the active one."""
+    if environment.name:
+        return ["-n", environment.name]
+    if environment.path:
+        return ["-p", str(existing_prefix(environment))]
+    return []
+
+
 def open_environment(environment: Environment) -> Verifier:
     prefix = existing_prefix(environment)
     check_existing(prefix)

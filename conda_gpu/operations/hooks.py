@@ -41,13 +41,22 @@ def swap_warning(unlink: Sequence[PackageRecord], link: Sequence[PackageRecord])
 
 
 def has_framework(prefix: Path) -> bool:
-    """From conda, since this is asked of every environment and must be quick."""
+    """By the names of records alone, since this is asked of every environment."""
+    from packaging.utils import canonicalize_name
+
+    from ..audit.inventory import site_folders
+
     names = (path.name.rsplit("-", 2)[0] for path in prefix.glob("conda-meta/*.json"))
-    return any(name in catalog().by_package for name in names)
+    records = (path for site in site_folders(prefix) for path in site.glob("*.dist-info"))
+    wheels = (canonicalize_name(path.name.partition("-")[0]) for path in records)
+    return any(name in catalog().by_package for name in names) or any(
+        map(catalog().of_wheel, wheels)
+    )
 
 
 def health(prefix: Path) -> Report:
     """The audit alone. The report is empty where there is no target."""
+    from ..doctor.advice import with_options
     from ..manifest.state import read_acceptances, read_state
     from ..smoke.verification import Verifier
     from ..target.choose import detected_target
@@ -59,4 +68,5 @@ def health(prefix: Path) -> Report:
     if target is None:
         return Report()
     check = accept_in_check(Verifier(prefix, state).audit.check(target), read_acceptances(prefix))
-    return Report(tuple(ranked(check.findings)), (check,), target=target)
+    findings = (with_options(each, ["-p", str(prefix)], ()) for each in check.findings)
+    return Report(tuple(ranked(findings)), (check,), target=target)

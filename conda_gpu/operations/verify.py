@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from ..audit.reach import reach
 from ..audit.verdict import Audit
 from ..cluster.launch import parse_launcher, survey, surveyed_target
 from ..conda_api.context import context
+from ..doctor.advice import with_options
 from ..model.findings import ranked
 from ..model.report import Reach, Report
 from ..model.target import Target
 from ..smoke.verification import Verifier
 from .checking import check_kernels, check_loading
-from .environment import checking_target, open_environment
+from .environment import checking_target, naming_options, open_environment
 from .ignoring import acceptances, remember_acceptances
 from .listener import Listener
 from .options import VerifyOptions
@@ -28,6 +30,8 @@ def _verify(options: VerifyOptions, recorder: Recorder) -> None:
     verifier = open_environment(options.environment)
     recorder.report = replace(recorder.report, needs_gpu=True)
     recorder.acceptances = acceptances(verifier.prefix, options.ignoring)
+    naming = naming_options(options.environment)
+    recorder.reword = partial(with_options, environment=naming, machine=options.target.words)
     if options.launcher and not options.static:
         nodes = survey(parse_launcher(options.launcher), verifier.prefix)
         if nodes.target:
@@ -35,7 +39,11 @@ def _verify(options: VerifyOptions, recorder: Recorder) -> None:
         recorder.checks(nodes.all_checks)
     else:
         _check_here(options, recorder, verifier)
-    checks = recorder.report.checks
+    checks = tuple(
+        replace(check, findings=tuple(map(recorder.reword, check.findings)))
+        for check in recorder.report.checks
+    )
+    recorder.report = replace(recorder.report, checks=checks)
     recorder.findings(ranked(finding for check in checks for finding in check.findings))
     remember_acceptances(recorder, verifier.prefix, options.ignoring)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..audit.verdict import Audit
 from ..conda_api.context import context
 from ..conda_api.errors import CondaSignalInterrupt
-from ..doctor.advice import without_the_doctor
+from ..doctor.advice import with_options, without_the_doctor
 from ..doctor.relations import Relations
 from ..doctor.remedy import remedy_for
 from ..manifest.state import read_acceptances
@@ -123,9 +123,8 @@ class _Advice:
         self, row: Surveyed, statement: Statement, audit: Audit, target: Target | None
     ) -> None:
         self.prefix, self.relations = row.prefix, Relations(audit.contents)
-        naming = ["-n", row.name] if row.name else ["-p", str(row.prefix)]
+        self.naming = ["-n", row.name] if row.name else ["-p", str(row.prefix)]
         self.machine = statement.words if target else ["--gpu", "NAME"]
-        self.options = shlex.join([*naming, *self.machine])
 
     def given(self, finding: Finding) -> Finding:
         mendable = remedy_for([finding], self.relations)
@@ -133,11 +132,10 @@ class _Advice:
             command = shlex.join(["conda", "gpu", "create", "-n", "NAME", *self.machine])
             fix = f"Move the GPU software out of conda's own environment: `{command} SPEC`."
         elif mendable:
-            fix = f"Run `conda gpu doctor --fix {self.options}`."
+            fix = "Run `conda gpu doctor --fix`."
         else:
             fix = without_the_doctor(finding, can_fix=False).fix
-            fix = fix.replace("`conda gpu install", f"`conda gpu install {self.options}")
-        return replace(finding, fix=fix)
+        return with_options(replace(finding, fix=fix), self.naming, self.machine)
 
 
 def _runs_conda(prefix: Path) -> bool:

@@ -13,10 +13,12 @@ import conda_gpu
 from conda_gpu.audit.contents import Contents
 from conda_gpu.audit.verdict import Audit
 from conda_gpu.doctor.machine import machine_findings
+from conda_gpu.doctor.report import anonymous
 from conda_gpu.doctor.shell import shell_findings
 from conda_gpu.doctor.system import System
 from conda_gpu.doctor.windows import windows_findings
 from conda_gpu.model.codes import Code
+from conda_gpu.operations.hooks import has_framework
 from conda_gpu.target.detect import detect
 
 PROJECT = Path(__file__).parents[2]
@@ -277,3 +279,14 @@ def test_fix_leaves_the_machine_alone_and_the_report_names_nobody(create, gpu, m
     assert not re.search(
         rf"\b({getpass.getuser()}|{socket.gethostname()}|abc|feed|pw)\b|{env}", report
     )
+
+
+def test_a_report_from_a_user_who_is_only_a_number(monkeypatch):
+    for name in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 987654)
+    assert anonymous("no kernel image", None) == "no kernel image"
+
+
+def test_conda_doctor_sees_a_framework_from_pip(env):
+    assert has_framework(Prefix(env).pip("torch", "2.6.0", {}).path)
