@@ -46,8 +46,13 @@ def conda_subcommands() -> Iterator[CondaSubcommand]:
     )
 
 
+def _is_condas_command() -> bool:
+    """Our own commands run conda's hooks too."""
+    return "conda_gpu.cli.main" not in sys.modules
+
+
 def _guard(repodata_fn: str, unlink: Sequence[Any], link: Sequence[Any]) -> None:
-    if unlink and link and "conda_gpu.cli.main" not in sys.modules:
+    if unlink and link and _is_condas_command():
         with contextlib.suppress(Exception):  # a warning is never worth a failed conda command
             from .cli.hooks import warn_of_swap
 
@@ -55,7 +60,7 @@ def _guard(repodata_fn: str, unlink: Sequence[Any], link: Sequence[Any]) -> None
 
 
 def _rejoin(specs_to_add: frozenset[Any], specs_to_remove: frozenset[Any]) -> None:
-    if "conda_gpu.cli.main" not in sys.modules:
+    if _is_condas_command():
         with contextlib.suppress(Exception):  # the user's own pin then holds, as it would anyway
             from conda.base.context import context
 
@@ -67,7 +72,7 @@ def _rejoin(specs_to_add: frozenset[Any], specs_to_remove: frozenset[Any]) -> No
 
 def _follow(prefix: str) -> None:
     ours = os.path.exists(os.path.join(prefix, "etc", "conda-gpu"))
-    if ours and "conda_gpu.cli.main" not in sys.modules:
+    if ours and _is_condas_command():
         with contextlib.suppress(Exception):  # conda's own change is done, and must stand
             from .sync.constraints import refresh_constraints
 

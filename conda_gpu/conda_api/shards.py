@@ -11,12 +11,15 @@ from conda.models.channel import Channel
 
 
 def fetch_subset(
-    roots: Iterable[str], channels: Mapping[str, Channel], cache_key: Callable[[str], str]
+    roots: Iterable[str],
+    channels: Mapping[str, Channel],
+    cache_key: Callable[[str], str],
+    spec_name: Callable[[str], str],
 ) -> dict[str, Any] | None:
     """All that `roots` can depend on, by channel URL. None if no channel is sharded.
 
     conda files each shard under its full URL, credentials included. Here it is filed under
-    `cache_key` of that URL.
+    `cache_key` of that URL. `spec_name` spares conda a full parse of every dependency.
     """
 
     class KeyedCache(shard_cache.ShardCache):  # type: ignore[misc]
@@ -34,7 +37,9 @@ def fetch_subset(
     condas_own = shard_cache.ShardCache
     shard_cache.ShardCache = KeyedCache
     try:
-        subset: dict[str, Any] | None = build_repodata_subset(tuple(roots), channels)
+        subset: dict[str, Any] | None = build_repodata_subset(
+            tuple(roots), channels, spec_to_package_name_func=spec_name
+        )
     finally:
         shard_cache.ShardCache = condas_own
     return subset

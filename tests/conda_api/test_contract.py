@@ -107,7 +107,7 @@ def test_messages_for_before_linking_are_shown(tmp_path, capsys):
 def test_a_channel_without_shards_gives_no_subset(tmp_path):
     channel = Channel(f"{channels.Channel(tmp_path / 'c').add('a 1').write()}/linux-64")
     condas_own = shards.shard_cache.ShardCache
-    assert shards.fetch_subset(["a"], {channel.url(): channel}, str) is None
+    assert shards.fetch_subset(["a"], {channel.url(): channel}, str, str) is None
     assert shards.shard_cache.ShardCache is condas_own
 
 
