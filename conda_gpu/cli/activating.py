@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from ..bootstrap.bases import base_of, conda_in
-from ..bootstrap.invocation import command_line
 from ..conda_api.context import context
+from ..system.shell_words import arguments, command_line
 
 #: How each family of shells learns `conda activate` from a base.
 _POSIX_HOOK = (".", "etc/profile.d/conda.sh")
@@ -37,6 +37,10 @@ def activation(prefix: Path, name: str | None) -> str:
         if conda:
             return activate("conda", base_of(conda))
     if sys.platform == "win32":
-        return activate(base / "condabin/conda.bat", base)
+        hook = arguments(base / "shell/condabin/conda-hook.ps1")
+        return (
+            f"in cmd.exe:    {activate(base / 'condabin/conda.bat', base)}\n"
+            f"      in PowerShell: & {hook}; {activate('conda', base)}"
+        )
     verb, script = _HOOKS.get(Path(os.environ.get("SHELL", "")).name, _POSIX_HOOK)
     return f"{command_line([verb, str(base / script)])} && {activate('conda', base)}"

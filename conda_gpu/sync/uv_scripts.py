@@ -6,6 +6,13 @@ user's. Deactivation takes out our word alone, so what the user has set meanwhil
 
 from __future__ import annotations
 
+#: Sets THEIRS to the user's words, with a space on both sides of each.
+_THEIRS_IN_CMD = """\
+@setlocal EnableDelayedExpansion
+@set "THEIRS= "
+@if defined UV_CONSTRAINT set "THEIRS= !UV_CONSTRAINT! "
+@set "THEIRS=!THEIRS: FILE = !"
+"""
 #: By suffix: the script that activates, and the one that deactivates. FILE is one plain word.
 _SCRIPTS = {
     "sh": (
@@ -39,24 +46,16 @@ end
     ),
     "ps1": (
         """\
-$Env:UV_CONSTRAINT = (@(-split "$Env:UV_CONSTRAINT") -ne 'FILE') + 'FILE' -join ' '
+$Env:UV_CONSTRAINT = (@(-split "$Env:UV_CONSTRAINT") -ne '' -ne 'FILE') + 'FILE' -join ' '
 """,
         """\
-$Env:UV_CONSTRAINT = @(-split "$Env:UV_CONSTRAINT") -ne 'FILE' -join ' '
+$Env:UV_CONSTRAINT = @(-split "$Env:UV_CONSTRAINT") -ne '' -ne 'FILE' -join ' '
 if (-not $Env:UV_CONSTRAINT) { $Env:UV_CONSTRAINT = $null }
 """,
     ),
     "bat": (
-        """\
-@set "_CONDA_GPU_UV_CONSTRAINT=%UV_CONSTRAINT%"
-@if defined UV_CONSTRAINT set "UV_CONSTRAINT=%UV_CONSTRAINT% "
-@set "UV_CONSTRAINT=%UV_CONSTRAINT%FILE"
-""",
-        """\
-@if defined _CONDA_GPU_UV_CONSTRAINT set "UV_CONSTRAINT=%_CONDA_GPU_UV_CONSTRAINT%"
-@if "%UV_CONSTRAINT%" == "FILE" set "UV_CONSTRAINT="
-@set "_CONDA_GPU_UV_CONSTRAINT="
-""",
+        _THEIRS_IN_CMD + '@endlocal & set "UV_CONSTRAINT=%THEIRS:~1%FILE"\n@exit /b 0\n',
+        _THEIRS_IN_CMD + '@endlocal & set "UV_CONSTRAINT=%THEIRS:~1,-1%"\n@exit /b 0\n',
     ),
 }
 _PATH = "etc/conda/{step}.d/conda-gpu-uv.{suffix}"

@@ -6,7 +6,6 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -62,10 +61,10 @@ def _after_scripts(environ: Mapping[str, str], scripts: Sequence[str]) -> dict[s
         return dict(environ)
     argv: list[str] | str
     if sys.platform == "win32":
-        calls = " & ".join(
-            [*(f'call "{script}"' for script in scripts), subprocess.list2cmdline(_DUMP)]
-        )
-        argv = f'cmd /d /s /c "{calls}"'
+        dump = " ".join(f'"{word}"' for word in _DUMP)
+        calls = " & ".join([*(f'call "{script}"' for script in scripts), dump])
+        shell = os.environ.get("COMSPEC", "cmd.exe")
+        argv = f'"{shell}" /d /s /c "{calls}"'
     else:
         lines = [*(f". {shlex.quote(script)}" for script in scripts), shlex.join(_DUMP)]
         argv = [shutil.which("bash") or "/bin/sh", "-c", "\n".join(lines)]

@@ -21,6 +21,7 @@ from ..model.findings import Finding
 from ..model.target import Gpu, Machine
 from ..model.versions import ComputeCapability, CudaVersion, DriverVersion, Version
 from ..system.processes import Command, run
+from ..system.shell_words import how_to_unset
 from .names import find_gpu
 
 _NVML_ERRORS = {
@@ -77,7 +78,7 @@ def detect() -> Detection:
     outcome = run(Command([sys.executable, str(Path(__file__).with_name("nvml.py"))]), timeout)
     if outcome.status is None:
         message = f"The NVIDIA driver did not answer within {timeout:g} s."
-        fix = "Look for Xid errors in `dmesg`; a GPU in this state usually needs a reboot."
+        fix = "A GPU in this state usually needs a reboot. On Linux, `dmesg` shows its Xid errors."
         return Detection(findings=(Finding(Code.DRIVER_HUNG, message, fix),))
     if outcome.status:
         last = "".join(outcome.stderr.strip().splitlines()[-1:]) or f"status {outcome.status}"
@@ -190,5 +191,6 @@ def _hidden(devices: Sequence[Device], visible: str | None) -> list[Finding]:
     ]
     if none and len(findings) < len(devices):
         message = f"CUDA_VISIBLE_DEVICES={visible!r} hides every GPU from this process."
-        findings.insert(0, Finding(Code.GPU_HIDDEN, message, "Run `unset CUDA_VISIBLE_DEVICES`."))
+        fix = f"{how_to_unset('CUDA_VISIBLE_DEVICES')}."
+        findings.insert(0, Finding(Code.GPU_HIDDEN, message, fix))
     return findings
