@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..bootstrap.bases import base_of, conda_in
 from ..conda_api.context import context
-from ..system.shell_words import arguments, command_line
+from ..system.shell_words import command_line, quoted
 
 #: How each family of shells learns `conda activate` from a base.
 _POSIX_HOOK = (".", "etc/profile.d/conda.sh")
@@ -37,7 +37,7 @@ def activation(prefix: Path, name: str | None) -> str:
         if conda:
             return activate("conda", base_of(conda))
     if sys.platform == "win32":
-        hook = arguments(base / "shell/condabin/conda-hook.ps1")
+        hook = quoted(base / "shell/condabin/conda-hook.ps1")
         return (
             f"in cmd.exe:    {activate(base / 'condabin/conda.bat', base)}\n"
             f"      in PowerShell: & {hook}; {activate('conda', base)}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -12,6 +11,7 @@ from ..model.report import Report, Timing
 from ..operations.bench import bench
 from ..operations.environment import naming_options
 from ..operations.options import BenchOptions
+from ..system.shell_words import command_line
 from . import arguments
 from .console import Console
 from .terminal import Terminal
@@ -29,7 +29,7 @@ def run(args: Namespace, console: Console) -> Report:
     # A probe's findings name its project. The others have been shown.
     console.findings([each for each in report.findings if each.package])
     if broken := [check.name for check in report.checks if check.status == "failed"]:
-        command = shlex.join(["conda", "gpu", "doctor", *naming_options(options.environment)])
+        command = command_line(["conda", "gpu", "doctor", *naming_options(options.environment)])
         console.say(f"{listed(broken)} could not be timed. Next: `{command}`")
     return report
 

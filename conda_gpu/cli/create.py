@@ -5,10 +5,10 @@ from __future__ import annotations
 from argparse import Namespace
 from pathlib import Path
 
-from ..bootstrap.invocation import command_line
 from ..model.report import ExitStatus, Report
 from ..operations.create import create
 from ..operations.options import CreateOptions
+from ..system.shell_words import quoted
 from . import arguments
 from .activating import activation
 from .console import Console
@@ -34,7 +34,7 @@ def run(args: Namespace, console: Console) -> Report:
 
 def _show_ending(console: Console, report: Report, prefix: Path) -> None:
     if report.exit_status != ExitStatus.FINE:
-        environment = command_line(["-n", report.name] if report.name else ["-p", str(prefix)])
+        environment = quoted("-n", report.name) if report.name else quoted("-p", prefix)
         console.say(f"The environment is kept. Next: `conda gpu doctor {environment}`")
         return
     if report.file:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ..model.findings import Finding
+from ..system.shell_words import quoted
 
 _DIAGNOSING = re.compile(r"`conda gpu doctor(?! --fix)[^`]*`")
 _REPAIRING = re.compile(r"`conda gpu doctor --fix[^`]*`")
@@ -27,11 +27,11 @@ def with_options(finding: Finding, environment: Sequence[str], machine: Sequence
         plans = command.startswith(("conda gpu install", "conda gpu doctor"))
         if plans and not _NAMES_A_MACHINE.search(arguments):
             words += machine
-        return f"`{shlex.join([*command.split(), *words])}{arguments}`"
+        return f"`{quoted(*command.split(), *words)}{arguments}`"
 
     fix = _COMMAND.sub(completed, finding.fix)
     if environment:
-        fix = fix.replace("`pip ", f"`conda run {shlex.join(environment)} pip ")
+        fix = fix.replace("`pip ", f"`conda run {quoted(*environment)} pip ")
     hidden = tuple(with_options(each, environment, machine) for each in finding.hidden)
     return replace(finding, fix=fix, hidden=hidden)
 

@@ -13,6 +13,7 @@ from ..catalog.signatures import FIXES
 from ..model.codes import Code
 from ..model.findings import Finding, Severity, errors, listed, ranked
 from ..model.versions import DriverVersion, driver_numbers
+from ..system.shell_words import how_to_unset
 from ..target.detect import Detection
 from .drift import major_and_minor
 from .system import VENDORS, System
@@ -286,7 +287,7 @@ def _with_driver(
         yield Finding(
             Code.STALE_OVERRIDE,
             message,
-            "Run `unset CONDA_OVERRIDE_CUDA`, and take it out of your shell's profile.",
+            f"{how_to_unset('CONDA_OVERRIDE_CUDA')}, and take it out of your shell's profile.",
             "warning",
         )
     largest = max(gpu.memory or 0 for gpu in machine.gpus)

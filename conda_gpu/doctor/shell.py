@@ -15,6 +15,7 @@ from ..catalog.loader import catalog
 from ..model.codes import Code
 from ..model.findings import Finding, Severity, listed
 from ..model.versions import Version
+from ..system.shell_words import how_to_unset
 from .system import System
 
 _HOMES = ("CUDA_HOME", "CUDA_PATH")
@@ -66,7 +67,7 @@ def _other_toolkits(audit: Audit, environ: Mapping[str, str]) -> Iterator[Findin
     built = next((cuda for package, cuda in audit.toolkits.items() if package.framework), None)
     for variable, folder in _pointed_at(environ):
         is_list = variable not in _HOMES
-        undo = f"Take it out of {variable}" if is_list else f"Run `unset {variable}`"
+        undo = f"Take it out of {variable}" if is_list else how_to_unset(variable)
         if not is_list and not os.path.isdir(folder):
             message = f"{variable} is {folder}, which does not exist."
             yield Finding(Code.NVCC_MISMATCH, message, f"{undo}.", "warning")

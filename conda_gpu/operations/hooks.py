@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from ..model.codes import Code
 from ..model.findings import Finding, listed, ranked
 from ..model.report import Report, accept_in_check
 from ..rules import builds
+from ..system.shell_words import quoted
 
 
 def swap_warning(unlink: Sequence[PackageRecord], link: Sequence[PackageRecord]) -> Finding | None:
@@ -34,7 +34,7 @@ def swap_warning(unlink: Sequence[PackageRecord], link: Sequence[PackageRecord])
         for name in dict.fromkeys(catalog().by_package[each].name for each in swapped)
         if name not in map(builds.spec_name, asked)
     ]
-    command = shlex.join(["-p", context.target_prefix, *asked, *families])
+    command = quoted("-p", context.target_prefix, *asked, *families)
     message = f"This replaces the GPU build of {listed(swapped)} with a CPU build."
     fix = f"To stay on the GPU, stop here and run `conda gpu install {command}`."
     return Finding(Code.CPU_BUILD, message, fix, "warning")

@@ -23,6 +23,7 @@ from ..resolve.files import resolve_file
 from ..resolve.pinning import python_pin, with_specs
 from ..resolve.sides import Sides
 from ..system.files import check_new, read_text, write_atomic
+from ..system.shell_words import quoted
 from ..target.choose import planning_target
 from .listener import Listener
 from .options import PinOptions
@@ -107,7 +108,7 @@ def _referring_file(path: Path, project: Path, check: bool) -> Path | None:
 def _offer_project_file(missing: Path) -> None:
     for name in ("requirements.txt", "pyproject.toml"):
         if os.path.isfile(name):
-            fix = f"Start one with `conda gpu pin -f {name}`."
+            fix = f"Start one with `conda gpu pin -f {quoted(name)}`."
             raise BadInput(f"There is no {missing} here.", fix, Code.BAD_FILE)
 
 
@@ -143,7 +144,7 @@ def _check_project_file(source: Source, sides: Sides, path: Path) -> Checked | R
     checked = check_file(replace(file, path=Path(path.name)), options, sides)
     if isinstance(checked, Refusal):
         return checked
-    fix = f"Run `conda gpu pin -f {path}`, and use the environment file that it writes."
+    fix = f"Run `conda gpu pin -f {quoted(path)}`, and use the environment file that it writes."
     findings = [replace(each, fix=fix) for each in errors(checked.findings)]
     return replace(checked, findings=tuple(findings or checked.findings))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 import time
 from dataclasses import replace
@@ -21,6 +20,7 @@ from ..model.errors import BadInput
 from ..model.findings import Finding, Status, errors
 from ..model.report import Report, Surveyed, accept_in_check
 from ..model.target import Target
+from ..system.shell_words import command_line
 from ..target.choose import Statement, find_target, stated_target
 from ..target.detect import detect
 from .environment import open_environment
@@ -129,7 +129,7 @@ class _Advice:
     def given(self, finding: Finding) -> Finding:
         mendable = remedy_for([finding], self.relations)
         if (mendable or "`conda gpu " in finding.fix) and _runs_conda(self.prefix):
-            command = shlex.join(["conda", "gpu", "create", "-n", "NAME", *self.machine])
+            command = command_line(["conda", "gpu", "create", "-n", "NAME", *self.machine])
             fix = f"Move the GPU software out of conda's own environment: `{command} SPEC`."
         elif mendable:
             fix = "Run `conda gpu doctor --fix`."

@@ -26,7 +26,8 @@ def command_line(words: Iterable[str]) -> str:
     return shlex.join([program, *rest])
 
 
-def arguments(*words: object) -> str:
+def quoted(*words: object) -> str:
+    """Arguments, with a space between them."""
     quote = windows_argument if sys.platform == "win32" else shlex.quote
     return " ".join(quote(str(each)) for each in words)
 
@@ -50,15 +51,15 @@ def windows_argument(word: str) -> str:
     # PowerShell ends a word that starts with a quote at the next one.
     if would_expand and word[0] != "-" and not _NOT_PLAIN.match(word):
         return _quoted_in_parts(word)
-    return _quoted(word)
+    return _in_quotes(word)
 
 
 def _quoted_in_parts(word: str) -> str:
     """A quote between `$` or `%` and a name makes both shells take them as text."""
-    return _NOT_PLAIN.sub(lambda found: _quoted(found[0]), word)
+    return _NOT_PLAIN.sub(lambda found: _in_quotes(found[0]), word)
 
 
-def _quoted(text: str) -> str:
+def _in_quotes(text: str) -> str:
     """A backtick disarms what either shell would still act on. Only PowerShell then drops it."""
     text = _ACTIVE.sub(r"`\g<0>", text)
     text = _CMD_VARIABLE.sub(r"\1`", text)

@@ -16,6 +16,7 @@ from ..model.errors import BadInput, GpuError
 from ..model.findings import Finding, errors
 from ..model.target import Target
 from ..model.versions import CudaVersion
+from ..system.shell_words import how_to_unset
 from .detect import detect
 from .files import read_platforms, read_targets
 from .names import find_gpu
@@ -148,7 +149,7 @@ def _overridden(target: Target) -> Target:
     note = Finding(
         Code.STALE_OVERRIDE,
         message,
-        "Run `unset CONDA_OVERRIDE_CUDA` unless you mean it.",
+        f"{how_to_unset('CONDA_OVERRIDE_CUDA')} unless you mean it.",
         "warning",
     )
     return replace(target, machines=(replace(machine, cuda=cuda),), notes=(*target.notes, note))
