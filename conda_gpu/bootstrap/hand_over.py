@@ -15,7 +15,11 @@ def hand_over(argv: Sequence[str], environ: Mapping[str, str]) -> int:
         stream.flush()
     if sys.platform != "win32":
         os.execve(argv[0], list(argv), environ)
+    from ..system.windows_job import ending_with_us
+
     # Windows cannot replace a process. Its console sends Ctrl-C to both, and the child decides.
     for interrupt in (signal.SIGINT, signal.SIGBREAK):
         signal.signal(interrupt, lambda _number, _frame: None)
-    return subprocess.call(argv, env=environ)
+    child = subprocess.Popen(argv, env=environ)
+    with ending_with_us(child.pid):
+        return child.wait()

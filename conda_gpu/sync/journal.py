@@ -10,25 +10,27 @@ import contextlib
 import json
 import os
 import shutil
-import signal
 import sys
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ..conda_api.disk import lock, rm_rf
+from ..conda_api.disk import lock
 from ..conda_api.errors import LockError
 from ..conda_api.prefix import delete_prefix_from_linked_data, unregister_env
 from ..model.codes import Code
 from ..model.errors import GpuError
 from ..model.findings import Finding, listed
+from ..system import interrupts
 from ..system.files import write_atomic
 from ..system.redact import redact
+from ..system.renaming import rename, retried
 from . import undo
 from .owners import folders_of, read_owners, record_paths, remove_files
+from .trash import FOLDER, discard, discard_folder, empty_trash, sweep
 from .undo import PackageChange, Step
 
-FOLDER = ".conda-gpu"
 #: Set while conda-gpu itself activates the unfinished environment.
 WORKING = "CONDA_GPU_WORKING"
 _WARNING = "conda-gpu has not finished this environment. If it was killed, run its command again."
@@ -78,7 +80,8 @@ class Journal:
         self._work = self.folder / "change"
         #: A change is under way exactly as long as this file exists.
         self._start = self._work / "start.json"
-        self._saved = self._work / "saved"
+        #: Apart, since on Windows the link to an open file stays until that is closed.
+        self._saved = self.folder / "saved"
         self._replaced = self._work / "replaced"
         #: conda 26.5 deletes the history when it reverses a transaction.
         self._history = self._work / "history"
@@ -123,6 +126,8 @@ class Journal:
                     self._clear(path)
         finally:
             with contextlib.suppress(OSError):
+                if sys.platform == "win32":  # which removes it only if nobody has it open
+                    path.unlink()
                 self.folder.rmdir()
                 if self._made_prefix:
                     self.prefix.rmdir()
@@ -130,7 +135,7 @@ class Journal:
     def _acquire(self, path: Path, held: contextlib.ExitStack) -> bool:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            file = held.enter_context(path.open("a+"))
+            file = held.enter_context(retried(lambda: path.open("a+")))
             held.enter_context(lock(file))
             return os.path.samestat(os.fstat(file.fileno()), path.stat())
         except FileNotFoundError:
@@ -141,7 +146,10 @@ class Journal:
 
     def _clear(self, lock_file: Path) -> None:
         if not self.interrupted:
-            rm_rf(self._work)
+            with contextlib.suppress(OSError):  # the change is over, and the next one tries again
+                discard_folder(self.prefix, self._work)
+            sweep(self._saved)
+            empty_trash(self.prefix)
         with contextlib.suppress(OSError):
             lock_file.unlink()
 
@@ -155,7 +163,7 @@ class Journal:
         try:
             self._begin(fresh, replace)
             yield
-            with _undisturbed():
+            with interrupts.ignored():
                 self._commit()
         except BaseException as error:
             if self.interrupted and (notes := self.undo()):
@@ -166,8 +174,9 @@ class Journal:
 
     def _begin(self, fresh: bool, replace: bool) -> None:
         self.fresh = fresh
-        rm_rf(self._work)
-        self._saved.mkdir(parents=True)
+        discard_folder(self.prefix, self._work)
+        self._work.mkdir()
+        self._saved.mkdir(exist_ok=True)
         history = self.prefix / "conda-meta/history"
         start = _Start(
             fresh=fresh,
@@ -180,19 +189,22 @@ class Journal:
             _save(str(history), self._history, link=True)
         write_atomic(self._start, json.dumps(asdict(start)))
         if replace:
-            self._replaced.mkdir()
-            for entry in set(self.prefix.iterdir()) - {self.folder, self.prefix / "lost+found"}:
-                entry.rename(self._replaced / entry.name)
+            self._move_everything_away()
         delete_prefix_from_linked_data(str(self.prefix))
         with self.writing(*_MARKS):
             for mark, text in _MARKS.items():
                 (self.prefix / mark).parent.mkdir(parents=True, exist_ok=True)
                 (self.prefix / mark).write_text(text)
 
+    def _move_everything_away(self) -> None:
+        self._replaced.mkdir()
+        for entry in set(self.prefix.iterdir()) - {self.folder, self.prefix / "lost+found"}:
+            rename(entry, self._replaced / entry.name)
+
     def _commit(self) -> None:
         remove_files(self.prefix, _MARKS, self._read_steps()[0].folders)
         self._undone.unlink(missing_ok=True)
-        self._start.unlink()
+        discard(self.prefix, self._start)
 
     def record(self, changes: Sequence[PackageChange]) -> None:
         """Call before these packages' files are touched."""
@@ -211,12 +223,13 @@ class Journal:
         paths = {path for change in changes for path in change.paths}
         folders = {each for each in folders_of(paths) if (self.prefix / each).is_dir()}
         saved: dict[str, str] = {}
+        unique = uuid.uuid4().hex[:8]
         for path in paths:
             file = f"{self.prefix}/{path}"
             if path.rpartition("/")[0] in folders and (
                 os.path.isfile(file) or os.path.islink(file)
             ):
-                saved[path] = f"{number}-{len(saved)}"
+                saved[path] = f"{unique}-{len(saved)}"
                 _save(file, self._saved / saved[path], link)
         step = Step(list(changes), saved, sorted(folders))
         step_file = self._work / f"step-{number:04}.json"
@@ -239,9 +252,9 @@ class Journal:
     def undo(self) -> list[Finding]:
         """Returns what the user must hear of it."""
         kept = []
-        with _undisturbed():
+        with interrupts.ignored():
             start = _Start(**json.loads(self._start.read_bytes()))
-            rm_rf(self.scratch)
+            sweep(self.scratch)
             if self._step_files():
                 self._undo_steps(start)
             if self._replaced.exists():
@@ -251,7 +264,7 @@ class Journal:
                 if set(self.prefix.iterdir()) - {self.folder}:
                     self._undone.touch()
             self._made_prefix = start.made_prefix
-            self._start.unlink()
+            discard(self.prefix, self._start)
             delete_prefix_from_linked_data(str(self.prefix))
         if not kept:
             return []
@@ -264,19 +277,19 @@ class Journal:
     def _undo_steps(self, start: _Start) -> None:
         history = self.prefix / "conda-meta/history"
         if self._history.exists() and history.parent.is_dir() and not history.exists():
-            self._history.rename(history)
+            rename(self._history, history)
         ours = f"# cmd: {start.command}".encode(errors="replace")
         revisions = undo.revisions_since(self.prefix, start.history_size)
         theirs = [each for each in revisions if ours not in each.splitlines()]
         steps = self._read_steps()
         others = undo.Others(self.prefix, start.records, steps, undo.asked_specs(theirs))
         undo.rewrite_history(self.prefix, start.history_size, theirs)
-        rm_rf(self.prefix / ".condatmp")
+        sweep(self.prefix / ".condatmp")
         if start.fresh and not theirs:
             remove_files(self.prefix, _BOOKKEEPING)
         for file, step in reversed(list(zip(self._step_files(), steps, strict=True))):
             undo.undo_step(self.prefix, step, self._saved, others)
-            file.unlink()
+            discard(self.prefix, file)
 
     def _put_back_replaced(self) -> list[Path]:
         """conda cannot read an environment that has two records of one package."""
@@ -285,7 +298,7 @@ class Journal:
         for each in read_owners(self.prefix):
             if each.name in old and not each.is_wheel:
                 kept.append(undo.set_aside(self.prefix / each.record))
-        return kept + undo.move_back(self._replaced, self.prefix)
+        return kept + undo.move_back(self.prefix, self._replaced, self.prefix)
 
 
 def _save(file: str, copy: Path, link: bool) -> None:
@@ -295,14 +308,3 @@ def _save(file: str, copy: Path, link: bool) -> None:
             os.link(file, copy, follow_symlinks=False)
             return
     shutil.copy2(file, copy, follow_symlinks=False)
-
-
-@contextlib.contextmanager
-def _undisturbed() -> Iterator[None]:
-    """A second Ctrl-C must not stop the clean-up after the first."""
-    before = {each: signal.signal(each, signal.SIG_IGN) for each in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)

@@ -17,6 +17,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from ..audit.inventory import all_site_folders
+from .trash import discard
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,12 @@ def remove_files(prefix: Path, paths: Iterable[str], kept_folders: Iterable[str]
     for path in paths:
         file = prefix / path
         if file.is_symlink() or file.is_file():
-            file.unlink()
+            discard(prefix, file)
     folders = folders_of(paths)
     for folder in folders:
         for compiled in (prefix / folder / "__pycache__").glob("*.pyc"):
             if posixpath.join(folder, f"{compiled.name.partition('.')[0]}.py") in paths:
-                compiled.unlink()
+                discard(prefix, compiled)
     caches = {posixpath.join(folder, "__pycache__") for folder in folders}
     for folder in sorted((folders | caches) - {"", *kept_folders}, reverse=True):
         try:

@@ -11,8 +11,9 @@ from ..conda_api.context import context
 from ..conda_api.prefix import PrefixData
 from ..model.codes import Code
 from ..model.errors import BadInput
-from .journal import FOLDER, Journal
+from .journal import Journal
 from .replacing import survey
+from .trash import FOLDER
 
 
 def check_creatable(prefix: Path, force: bool, inputs: tuple[Path, ...] = ()) -> None:

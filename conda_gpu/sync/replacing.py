@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .constraints import untouched_files
-from .journal import FOLDER
 from .owners import read_owners
+from .trash import FOLDER, SUFFIX
 
 _MOUNT_TABLE = Path("/proc/self/mountinfo")
 #: What conda and conda-gpu keep for themselves.
@@ -44,7 +44,7 @@ def survey(prefix: Path) -> Survey:
         if base.partition("/")[0] in _BOOKKEEPING or base.endswith("__pycache__"):
             continue
         links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
-        paths = {lead + name for name in (*files, *links)}
+        paths = {lead + name for name in (*files, *links) if not name.endswith(SUFFIX)}
         found.unowned_files += sorted(paths - owned - _BOOKKEEPING)
     return found
 

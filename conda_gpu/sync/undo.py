@@ -9,6 +9,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -17,10 +18,12 @@ from packaging.utils import canonicalize_name
 from ..conda_api.errors import CondaError
 from ..conda_api.specs import MatchSpec
 from ..system.files import write_atomic
+from ..system.renaming import rename, retried
 from .owners import Owner, read_owners, record_paths, remove_files
+from .trash import SUFFIX, discard
 
-#: What conda adds to the name of a file that it is about to remove.
-_HELD = ".c~"
+#: What conda adds to the name of a file that it is about to remove, and of one that it could not.
+_HELD = (".c~", f".c~{SUFFIX}")
 _DISPLACED = ".conda-gpu-kept"
 
 
@@ -117,12 +120,19 @@ def undo_step(prefix: Path, step: Step, copies: Path, others: Others) -> None:
         remove |= paths
         if canonicalize_name(change.name) not in others.replaced:
             restore |= paths & step.saved.keys()
-    restored = {path for path in restore if not os.path.lexists(copies / step.saved[path])}
-    held = {path + _HELD for path in step.saved}
+    restored = {path for path in restore if _is_in_place(copies / step.saved[path], prefix / path)}
+    held = {path + suffix for path in step.saved for suffix in _HELD}
     remove_files(prefix, (remove - restored) | held, step.folders)
     for path in restore - restored:
         (prefix / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(copies / step.saved[path], prefix / path)
+        retried(partial(shutil.move, copies / step.saved[path], prefix / path))
+
+
+def _is_in_place(copy: Path, place: Path) -> bool:
+    """It has been moved back, or has never left. On Windows an open file cannot leave."""
+    if not os.path.lexists(copy):
+        return True
+    return os.path.lexists(place) and os.path.samestat(copy.lstat(), place.lstat())
 
 
 def revisions_since(prefix: Path, start: int) -> list[bytes]:
@@ -149,7 +159,7 @@ def rewrite_history(prefix: Path, start: int, revisions: list[bytes]) -> None:
         os.truncate(path, start)
 
 
-def move_back(source: Path, target: Path) -> list[Path]:
+def move_back(prefix: Path, source: Path, target: Path) -> list[Path]:
     """Merge a folder into the one that it came from.
 
     A different file that has appeared in the place of an old one stays beside it. Returns
@@ -159,13 +169,13 @@ def move_back(source: Path, target: Path) -> list[Path]:
     for old in list(source.iterdir()):
         place = target / old.name
         if _is_folder(old) and _is_folder(place):
-            kept += move_back(old, place)
+            kept += move_back(prefix, old, place)
             continue
         if old.is_file() and place.is_file() and filecmp.cmp(old, place, shallow=False):
-            place.unlink()
+            discard(prefix, place)
         elif os.path.lexists(place):
             kept.append(set_aside(place))
-        old.rename(place)
+        rename(old, place)
     source.rmdir()
     return kept
 
@@ -174,7 +184,7 @@ def set_aside(path: Path) -> Path:
     free = path
     while os.path.lexists(free):
         free = free.with_name(free.name + _DISPLACED)
-    return path.rename(free)
+    return rename(path, free)
 
 
 def _is_folder(path: Path) -> bool:

@@ -11,7 +11,7 @@ _THEIRS_IN_CMD = """\
 @setlocal EnableDelayedExpansion
 @set "THEIRS= "
 @if defined UV_CONSTRAINT set "THEIRS= !UV_CONSTRAINT! "
-@set "THEIRS=!THEIRS: FILE = !"
+@set "THEIRS=%THEIRS: FILE = %"
 """
 #: By suffix: the script that activates, and the one that deactivates. FILE is one plain word.
 _SCRIPTS = {
@@ -67,7 +67,18 @@ def scripts(location: str) -> dict[str, str]:
     """By path in the prefix."""
     found = {}
     for suffix, texts in _SCRIPTS.items():
-        word = location.replace("%", "%%") if suffix == "bat" else location
         for step, text in zip(_STEPS, texts, strict=True):
-            found[_PATH.format(step=step, suffix=suffix)] = text.replace("FILE", word)
+            fill = _filled_for_cmd if suffix == "bat" else _filled
+            found[_PATH.format(step=step, suffix=suffix)] = fill(text, location)
     return found
+
+
+def _filled(script: str, location: str) -> str:
+    return script.replace("FILE", location)
+
+
+def _filled_for_cmd(script: str, location: str) -> str:
+    """A URL may hold `%`, for which only a delayed expansion can search."""
+    if "%" in location:
+        script = script.replace("%THEIRS: FILE = %", "!THEIRS: FILE = !")
+    return _filled(script, location.replace("%", "%%"))

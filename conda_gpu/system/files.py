@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ..model.codes import Code
 from ..model.errors import BadInput
+from .renaming import rename
 
 MAX_BYTES = 2**20
 #: The folder is read-only, the file is somebody else's, or it is a mount point.
@@ -86,7 +87,7 @@ def write_unshared(path: Path, content: bytes | str) -> None:
             with suppress(PermissionError):
                 _copy_owner(path, draft)
             shutil.copymode(path, draft)
-        draft.replace(path)
+        rename(draft, path)
 
 
 def _as_bytes(content: bytes | str) -> bytes:
@@ -110,7 +111,7 @@ def _draft_of(path: Path, data: bytes, mode: int) -> Iterator[Path]:
 def _create(path: Path, data: bytes, source: Path | None) -> None:
     mode = _mode_of_copy(source, path.parent) if source else 0o666
     with _draft_of(path, data, mode) as draft:
-        draft.replace(path)
+        rename(draft, path)
 
 
 def _mode_of_copy(source: Path, folder: Path) -> int:
@@ -130,7 +131,7 @@ def _swap_or_overwrite(path: Path, data: bytes) -> None:
             _copy_owner(path, draft)
             shutil.copystat(path, draft)  # with access lists, and with times that are now wrong
             os.utime(draft)
-            draft.replace(path)
+            rename(draft, path)
     except OSError as error:
         if error.errno not in _CANNOT_SWAP:
             raise

@@ -9,7 +9,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 
-_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+#: SIGBREAK is Windows' Ctrl-Break.
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+_SIGNALS = [each for each in signal.Signals if each.name in _NAMES]
 _RETRY_SECONDS = 0.01
 
 
@@ -37,9 +39,15 @@ def postponed() -> Iterator[None]:
             signal.raise_signal(arrived[0])
 
 
+def ignored() -> contextlib.AbstractContextManager[None]:
+    """A second Ctrl-C must not stop the clean-up after the first."""
+    return _handling(_SIGNALS, signal.SIG_IGN)
+
+
 @contextlib.contextmanager
 def _handling(
-    signals: Iterable[signal.Signals], handler: Callable[[int, FrameType | None], object]
+    signals: Iterable[signal.Signals],
+    handler: Callable[[int, FrameType | None], object] | signal.Handlers,
 ) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for each in signals:

@@ -87,9 +87,13 @@ def _start(
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,
-            **detached(),
+            **_detached(),
         )
-        stack.callback(stop, child)
+        stack.callback(_stop, child)
+        if sys.platform == "win32":
+            from .windows_job import ending_with_us
+
+            stack.enter_context(ending_with_us(child.pid))
     return child
 
 
@@ -98,8 +102,8 @@ def _may_wait(end: float) -> bool:
     return time.monotonic() < end and threading.main_thread().is_alive()
 
 
-def detached() -> dict[str, Any]:
-    """Popen's options for a child that `stop` can end with all of its own, and that on Linux
+def _detached() -> dict[str, Any]:
+    """Popen's options for a child that `_stop` can end with all of its own, and that on Linux
     dies with us even when we are killed outright.
     """
     if sys.platform != "linux":
@@ -111,7 +115,7 @@ def detached() -> dict[str, Any]:
     }
 
 
-def stop(child: subprocess.Popen[Any]) -> None:
+def _stop(child: subprocess.Popen[Any]) -> None:
     """End the child and its own children. One stuck inside the driver is not waited for."""
     for name in ("SIGTERM", "SIGKILL"):  # srun needs the first one to cancel its job
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
