@@ -1,0 +1,11 @@
+# conda-gpu: pinned for Tesla V100 (7.0), driver 535 (CUDA 12.2) on linux-64
+name: env
+channels:
+  - ./channel
+dependencies:
+  - xgboost
+  - tool
+  - cuda-version
+  - libxgboost
+variables:
+  NOTE: "kept"
