@@ -114,18 +114,19 @@ class Tracer:
             not self.rules.limit_fault(build),
             not self.rules.is_cpu_build(build),
             build.order,
-            -self._distance(build, toolkits),
+            self._nearness(build, toolkits),
             bool(self.candidates.mask(build)),
         )
 
-    def _distance(self, build: Build, toolkits: int) -> int:
-        """How many toolkits lie between the one that built it and the nearest of these."""
-        known, built = self.candidates.toolkits, built_cuda(build)
+    def _nearness(self, build: Build, toolkits: int) -> tuple[bool, int]:
+        """Higher for a build that one of the toolkits runs, then for one made with a nearer one."""
+        known, others = self.candidates.toolkits, self.candidates.members(toolkits)
+        built = built_cuda(build)
         if not built:
-            return 0
+            return True, 0
+        is_run = any(built <= each and built.major == each.major for each in others)
         place = bisect_left(known, built)
-        others = self.candidates.members(toolkits)
-        return min((abs(known.index(each) - place) for each in others), default=0)
+        return is_run, -min((abs(known.index(each) - place) for each in others), default=0)
 
     def _nearest_toolkit(self, builds: list[Build], toolkits: int) -> Build:
         """The oldest that is too new, or else the newest."""

@@ -245,6 +245,13 @@ def test_anacondas_pytorch_by_its_recipes(main, version, machine, codes):
     assert [each.code for each in answer(machine, "pytorch", main).findings] == codes
 
 
+def test_a_library_is_blamed_in_its_build_for_the_same_cuda(main):
+    main.add("pytorch 2.7.0 gpu_cuda128_py312h0_0", "cuda-version >=12.8,<13", "cudnn")
+    for major in (12, 13):
+        main.add(f"cudnn 9.15.1 h{major}_0", f"cuda-version >={major},<{major + 1}")
+    assert "only for 7.5 to 12.0" in refused("V100:580", "pytorch", main).message
+
+
 def test_a_need_that_is_no_compiler_is_traced(main):
     main.add("chainer 7.8.0").add("setuptools 65.0").add("cudnn 7.6.5")
     main.add("cupy 8.3.0", "cudatoolkit 10.2.*").add("cupy 14.0.1", "cuda-version 13.0")
