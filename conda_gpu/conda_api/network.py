@@ -10,7 +10,7 @@ from conda.gateways.connection import HTTPError
 from conda.gateways.connection.download import disable_ssl_verify_warning
 from conda.gateways.connection.session import CondaSession, get_session
 
-__all__ = ["CondaSession", "HTTPError", "get_session"]
+__all__ = ["CondaSession", "HTTPError", "disable_ssl_verify_warning", "get_session"]
 
 
 def download_session(url: str) -> Any:

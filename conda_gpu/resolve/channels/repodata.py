@@ -1,7 +1,7 @@
 """The path of a channel's current repodata.json in conda's cache.
 
 conda's own call also reads or parses the whole file, which takes longer than a plan. So the common
-case, a server with a compressed index, uses only its download and cache steps.
+case, a web server, uses only its download and cache steps.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from conda_package_streaming.package_streaming import zstd
 
 from ...conda_api.context import context
 from ...conda_api.disk import compute_sum
-from ...conda_api.network import HTTPError, get_session
+from ...conda_api.network import HTTPError, disable_ssl_verify_warning, get_session
 from ...conda_api.repodata import SubdirData, conda_http_errors, download_repodata
 from ...conda_api.specs import Channel
 from ...system.redact import redact
@@ -34,8 +34,7 @@ def fetch_index(channel: Channel, url: str) -> Path:
     remote = not url.startswith("file:")
     if remote and (context.offline or (cache.cache_path_json.exists() and not cache.stale())):
         return Path(cache.cache_path_json)
-    compressed = context.repodata_use_zst and cache.state.should_check_format("zst")
-    if url.startswith("http") and compressed and context.ssl_verify and _refresh(cache, url):
+    if url.startswith("http") and context.repodata_use_zst and _refresh(cache, url):
         return Path(cache.cache_path_json)
     try:
         return Path(fetch.fetch_latest_path()[0])
@@ -59,12 +58,15 @@ def forget_credentials(channel: Channel) -> None:
 
 
 def _refresh(cache: Any, url: str) -> bool:
-    """False where the server has no compressed index that can be used."""
+    """False where the usual request fails. conda then finds out why, or what else to ask for."""
+    if not context.ssl_verify:
+        disable_ssl_verify_warning()
+    suffix = ".zst" if cache.state.should_check_format("zst") else ""
     with (
         tempfile.TemporaryDirectory(".tmp", cache.name, cache.cache_dir) as folder,
         conda_http_errors(url, "repodata.json"),
     ):
-        download = Path(folder, "repodata.json.zst")
+        download = Path(folder, f"repodata.json{suffix}")
         try:
             response = download_repodata(
                 f"{url}/{download.name}",
@@ -90,9 +92,10 @@ def _store(cache: Any, download: Path) -> None:
     # conda has held the size and the time in its notes against the file.
     if state.get(_ORIGIN) == [digest, state.get("size"), state.get("mtime_ns")]:
         return
-    draft = download.with_suffix("")
-    with zstd.open(download) as source, draft.open("wb") as target:
-        shutil.copyfileobj(source, target)
+    draft = download.with_name("repodata.json")
+    if download != draft:
+        with zstd.open(download) as source, draft.open("wb") as target:
+            shutil.copyfileobj(source, target)
     status = draft.stat()
     state[_ORIGIN] = [digest, status.st_size, status.st_mtime_ns]
     cache.replace(draft)

@@ -142,13 +142,14 @@ def publish(server, tmp_path, monkeypatch):
     monkeypatch.setenv("CONDA_REPODATA_USE_SHARDS", "false")
     reset_context()
 
-    def opened(index):
+    def opened(index, compress=zstd.compress):
         text = index if isinstance(index, str) else json.dumps(index)
         for subdir, data in (("linux-64", text.encode()), ("noarch", b"{}")):
             folder = tmp_path / "served/c" / subdir
             folder.mkdir(parents=True, exist_ok=True)
             (folder / "repodata.json").write_bytes(data)
-            (folder / "repodata.json.zst").write_bytes(zstd.compress(data))
+            if compress:
+                (folder / "repodata.json.zst").write_bytes(compress(data))
         return Index([f"{server.url}/c"], "linux-64", [])
 
     return opened
@@ -189,16 +190,25 @@ def test_packages_lie_where_the_index_says(publish, server, base_url, expected):
     assert index.sources[0].base_url == expected.format(server=server.url)
 
 
-def test_a_changed_index_is_taken(publish):
-    publish(index_of("a-1-0.conda"))
-    assert files(publish(index_of("a-2-0.conda"))) == ["a-2-0.conda"]
+@pytest.mark.parametrize("compress", [zstd.compress, None, bytes], ids=["zst", "plain", "bad zst"])
+def test_a_changed_index_is_taken(publish, compress):
+    publish(index_of("a-1-0.conda"), compress)
+    assert files(publish(index_of("a-2-0.conda"), compress)) == ["a-2-0.conda"]
 
 
-def test_an_index_that_is_sent_again_is_not_written_again(publish, tmp_path):
-    publish(index_of("a-1-0.conda"))
+@pytest.mark.parametrize("compress", [zstd.compress, None], ids=["zst", "plain"])
+def test_an_index_that_is_sent_again_is_not_written_again(publish, tmp_path, compress):
+    for _ in range(2):  # the first finds out what the server has
+        publish(index_of("a-1-0.conda"), compress)
     before = cached(tmp_path).stat().st_ino
-    publish(index_of("a-1-0.conda"))
+    publish(index_of("a-1-0.conda"), compress)
     assert cached(tmp_path).stat().st_ino == before
+
+
+def test_an_index_that_the_server_calls_unchanged_is_kept(publish, server):
+    publish(index_of("a-1-0.conda"))
+    server.faults["linux-64/repodata.json.zst"] = [304]
+    assert files(publish(index_of("a-2-0.conda"))) == ["a-1-0.conda"]
 
 
 def test_a_cached_index_that_was_changed_is_replaced(publish, tmp_path):
