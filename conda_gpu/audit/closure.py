@@ -78,7 +78,8 @@ class Closures:
             return system
         related = self.related(package)
         by_owner = {self.inventory.files[copy]: copy for copy in reversed(copies)}
-        if known := next((by_owner[each] for each in related if each in by_owner), None):
+        owners = (each for each in related if each in by_owner and not _has_lost(each, name))
+        if known := next(map(by_owner.get, owners), None):
             return Load(user, name, known, _ENVIRONMENT)
         if not listed_row(name):
             # Whatever Python imported earlier has probably loaded conda's copy, or its own.
@@ -185,6 +186,13 @@ class _Walk:
         paths = (chain[-1] for chain in self.chains)
         openers = (each for each in paths if fnmatchcase(each.name, project.opener))
         return next(openers, self.root.path)
+
+
+def _has_lost(package: Package, name: str) -> bool:
+    """Whether a file of that name is gone from it, such as the link that the loader would find."""
+    return any(
+        os.path.basename(path) == name and not os.path.exists(path) for path in package.files
+    )
 
 
 def _best(tried: Iterable[Load]) -> Load:

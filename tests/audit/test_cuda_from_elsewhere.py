@@ -177,3 +177,12 @@ def test_the_summary_names_the_libraries_without_code(prefix):
     prefix.pip("x", "1.0", {"x/_C.so": elf(CODE), "x/_hopper.so": elf(fatbin("90a"))})
     check = Audit(Contents(prefix.path), {}).check(target("A100:580"))
     assert check.detail == "1 of 2 libraries have code for 8.0: all but _hopper.so"
+
+
+def test_a_required_package_that_has_lost_the_link_to_its_library(prefix):
+    files = dict.fromkeys(["lib/libcufft.so.11", "targets/lib/libcufft.so.11"], elf())
+    prefix.conda("libcufft 11.4 0", files)
+    library = elf(CODE, ["libcufft.so.11"], "$ORIGIN")
+    prefix.conda("radar 1.0 cuda129_0", {"lib/libradar.so": library}, "libcufft")
+    (prefix.path / "lib/libcufft.so.11").unlink()
+    assert prefix.codes() == ERROR
