@@ -1,5 +1,6 @@
 """Large packages come as parallel ranges, and are unpacked as they arrive."""
 
+import contextlib
 import hashlib
 import io
 import random
@@ -13,11 +14,14 @@ import pytest
 from conda.base.context import reset_context
 from conda.models.records import PackageRecord
 from conda_package_streaming.package_streaming import zstd
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.processes import wait_for
 from support.server import serving
 
 from conda_gpu.model.errors import GpuError
 from conda_gpu.sync import cache, transfer
+from conda_gpu.sync.archives import unpack_archive
 
 DATA = random.Random(1).randbytes(1_500_000)
 
@@ -35,10 +39,10 @@ def tar_of(*members):
     return zstd.compress(buffer.getvalue())
 
 
-def conda_file(name, *members):
+def conda_file(name, *members, data=DATA):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr(f"pkg-{name}-1-0.tar.zst", tar_of(*members, ("data", DATA)))
+        archive.writestr(f"pkg-{name}-1-0.tar.zst", tar_of(*members, ("data", data)))
         info = tar_of(("info/index.json", b"{}"), ("info/files", b"data"))
         archive.writestr(f"info-{name}-1-0.tar.zst", info)
     return buffer.getvalue()
@@ -175,3 +179,35 @@ def test_a_forged_package_writes_nothing_outside_and_never_enters_the_cache(serv
         fetched(PackageRecord.from_objects(record, size=len(forged)))
     assert mine.read_text() == "mine"
     assert not list(tmp_path.glob("pkgs/large*"))
+
+
+def members_in(outside):
+    """Files, links and folders under few names, so that they lead through each other."""
+    names = st.lists(st.sampled_from(["a", "b", ".."]), min_size=1, max_size=3).map("/".join)
+    places = st.sampled_from(["a", "b", "..", "../..", str(outside), f"{outside}/a"])
+    links = st.tuples(st.sampled_from([tarfile.SYMTYPE, tarfile.LNKTYPE]), places)
+    kinds = st.just(b"theirs") | st.just((tarfile.DIRTYPE, "")) | links
+    return st.lists(st.tuples(names, kinds), max_size=8)
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_no_archive_writes_outside_its_folder(tmp_path_factory, data):
+    outside = tmp_path_factory.mktemp("outside")
+    (outside / "a").write_text("mine")
+    folder = outside / "package"
+    archive = io.BytesIO(conda_file("any", *data.draw(members_in(outside)), data=b""))
+    with contextlib.suppress(GpuError, OSError):
+        unpack_archive("any-1-0.conda", archive, folder, SimpleNamespace(check=bool))
+    assert {each.name for each in outside.iterdir()} <= {"a", "package"}
+    assert (outside / "a").read_text() == "mine"
+
+
+def test_a_folder_that_becomes_a_link_is_checked_again(tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    members = [("real/one", b""), ("way", (tarfile.SYMTYPE, "real")), ("way/two", b"")]
+    members += [("other", (tarfile.SYMTYPE, "real")), ("way", (tarfile.SYMTYPE, str(outside)))]
+    archive = io.BytesIO(conda_file("any", *members, ("way/three", b"")))
+    with pytest.raises(GpuError, match="unsafe path"):
+        unpack_archive("any-1-0.conda", archive, tmp_path / "package", SimpleNamespace(check=bool))
+    assert not list(outside.iterdir())
