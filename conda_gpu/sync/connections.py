@@ -1,7 +1,8 @@
-"""The connections that all of a command's downloads share."""
+"""The connections that a command's downloads of conda packages share."""
 
 from __future__ import annotations
 
+import math
 import time
 from typing import Any
 
@@ -11,14 +12,21 @@ MAX_CONNECTIONS = 16
 _WORKERS = 5
 
 
+def connection_limit() -> int:
+    return min(stated_fetch_threads() or MAX_CONNECTIONS, MAX_CONNECTIONS)
+
+
 class Connections:
     """Each worker has one of its own, and may borrow those that are spare."""
 
     def __init__(self, files: int, tools: Any) -> None:
         """`tools` is the multiprocessing context of the workers."""
-        limit = min(stated_fetch_threads() or MAX_CONNECTIONS, MAX_CONNECTIONS)
+        limit = connection_limit()
         self.workers = min(files, limit, _WORKERS)
-        self._spare = tools.Semaphore(limit - self.workers)
+        self.spare = limit - self.workers
+        #: One worker takes the small files, which borrow none.
+        self.fair_part = math.ceil(self.spare / max(self.workers - 1, 1))
+        self._spare = tools.Semaphore(self.spare)
         self._quiet_until = tools.RawValue("d", 0)
 
     def borrow(self) -> bool:

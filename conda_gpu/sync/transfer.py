@@ -22,10 +22,10 @@ from .workers import Cancelled, Tick
 
 RANGE_BYTES = 4 * 2**20
 LARGE_BYTES = 2 * RANGE_BYTES
-#: With more, one package would take the connections that keep the other cores busy.
-_MAX_BORROWED = 9
+#: Each range that has been asked for is held in memory until its turn.
+_MOST_RANGES = 12
 #: conda's own download reads 16 kB at a time, at twice the processor time.
-_BLOCK = 2**18
+_BLOCK = 2**19
 _PASSING = (408, 413, 429)
 _LONGEST_PAUSE_SECONDS = 300
 
@@ -109,13 +109,13 @@ class Transfer:
     def _in_ranges(self, start: int) -> Generator[bytes]:
         starts = deque(range(start, self._size, RANGE_BYTES))
         asked: deque[Future[list[bytes]]] = deque()
-        pool, borrowed = ThreadPoolExecutor(1 + _MAX_BORROWED), 0
+        pool, borrowed = ThreadPoolExecutor(_MOST_RANGES), 0
 
         def ask_for_more() -> None:
             nonlocal borrowed
-            while starts and len(asked) <= _MAX_BORROWED + 1:
+            while starts and len(asked) < _MOST_RANGES:
                 if sum(not each.done() for each in asked) > borrowed:
-                    if borrowed == _MAX_BORROWED or not self._tick.connections.borrow():
+                    if borrowed >= self._tick.borrowable or not self._tick.connections.borrow():
                         return
                     borrowed += 1
                 first = starts.popleft()

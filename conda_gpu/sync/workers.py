@@ -28,6 +28,7 @@ from .connections import Connections
 
 #: Called with a package and its share; 1 means that it is finished.
 Progress = Callable[[PackageRecord, float], None]
+POLL_SECONDS = 0.02
 
 
 class Cancelled(Exception):
@@ -51,6 +52,11 @@ class _Crew:
                 return None
             self._untaken[:] = (first, end - 1) if from_end else (first + 1, end)
             return int(end - 1 if from_end else first)
+
+    @property
+    def all_taken(self) -> bool:
+        first, end = self._untaken.get_obj()
+        return bool(first == end)
 
 
 @dataclass(frozen=True)
@@ -81,13 +87,21 @@ class Tick:
     def connections(self) -> Connections:
         return self.crew.connections
 
+    @property
+    def borrowable(self) -> int:
+        """How many connections one package may borrow: a fair part, while others are to come."""
+        return self.connections.spare if self.crew.all_taken else self.connections.fair_part
+
 
 def in_parallel(
     records: Sequence[PackageRecord],
     work: Callable[[PackageRecord, Tick], object],
     progress: Progress,
+    meanwhile: Callable[[], object] = bool,
 ) -> None:
     """After a failure, Ctrl-C or the parent's death, workers end at their next tick.
+
+    `meanwhile` is called often, and only once the workers are forked, so it may start threads.
 
     The largest go first. One worker starts from the smallest, which would leave the link idle if
     they all came last.
@@ -130,7 +144,9 @@ def in_parallel(
                 if share != reported[number]:
                     progress(records[number], share)
                     reported[number] = share
-            time.sleep(0.02 * running)
+            if running:
+                meanwhile()
+                time.sleep(POLL_SECONDS)
     finally:
         stop.value = 1
         for each in filter(start.is_alive, workers):
