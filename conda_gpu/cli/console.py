@@ -20,6 +20,7 @@ _COLOURS = {"ok": 32, "FAIL": 31, "error": 31, "warn": 33, "warning": 33}
 _LEADS = {"error": "error: ", "warning": "warning: ", "info": "note: "}
 #: Stands for a space at which a line must not break.
 _GLUE = "\ue000"
+_STATUS_WIDTH = 55
 
 
 def program() -> str:
@@ -65,6 +66,11 @@ class Console:
     def progress(self, text: str) -> None:
         if not self.quiet:
             self.line(text)
+
+    def status(self, text: str) -> None:
+        """Progress on a terminal, which takes the place of the one before."""
+        if not (self.quiet or self.silent):
+            write_line(f"\r{text:{_STATUS_WIDTH}}\r", self.stream, end="")
 
     def findings(self, findings: Iterable[Finding]) -> None:
         for finding in findings:

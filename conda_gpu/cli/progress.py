@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 
-from ..conda_api.usage import get_progress_bar
 from ..operations.listener import DownloadProgress
 from .console import Console, size
 
-_LARGE_BYTES = 50_000_000
 _PATIENCE_SECONDS = 4
+#: Between two figures: on a terminal, where they replace each other, and in a log.
+_REDRAW_SECONDS, _LOG_SECONDS = 0.2, 10
+_RATE_SECONDS = 10
 
 
 @contextlib.contextmanager
@@ -33,23 +36,50 @@ def waiting(console: Console, text: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def downloading(console: Console, sizes: Mapping[str, int]) -> Iterator[DownloadProgress]:
-    """conda's bar on a terminal, and a line for each large package elsewhere."""
-    weights = {name: max(count, 1) for name, count in sizes.items()}
-    total, arrived = sum(weights.values()), dict.fromkeys(weights, 0.0)
-    bar = None
-    if sizes and console.stream.isatty() and not console.quiet:
-        bar = get_progress_bar(f"{len(sizes)} packages, {size(total)} ")
-
-    def progress(name: str, share: float) -> None:
-        arrived[name] = share * weights[name]
-        done = sum(arrived.values()) / total
-        if bar:
-            bar.update_to(min(done, 1))
-        elif share == 1 and sizes[name] >= _LARGE_BYTES:
-            console.progress(f"  {done:4.0%}  {name} ({size(sizes[name])})")
-
+    """One line that is redrawn on a terminal, and a line now and then elsewhere."""
+    live = console.stream.isatty()
+    show = console.status if live else console.progress
+    meter = Meter(sizes, show, _REDRAW_SECONDS if live else _LOG_SECONDS)
     try:
-        yield progress
+        yield meter.update
     finally:
-        if bar:
-            bar.close()
+        if live and sizes:
+            console.status("")
+
+
+class Meter:
+    """How much of a download has arrived, at what rate, and how long the rest will take."""
+
+    def __init__(
+        self,
+        sizes: Mapping[str, int],
+        show: Callable[[str], None],
+        interval: float,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._sizes, self._show, self._interval, self._clock = sizes, show, interval, clock
+        self._total = sum(sizes.values())
+        self._arrived = dict.fromkeys(sizes, 0.0)
+        #: The time and the bytes of the latest figures.
+        self._recent = deque([(clock(), 0.0)])
+
+    def update(self, name: str, share: float) -> None:
+        self._arrived[name] = max(self._arrived[name], share * self._sizes[name])
+        now = self._clock()
+        if now - self._recent[-1][0] < self._interval:
+            return
+        done = sum(self._arrived.values())
+        while len(self._recent) > 1 and now - self._recent[0][0] > _RATE_SECONDS:
+            self._recent.popleft()
+        since, before = self._recent[0]
+        self._recent.append((now, done))
+        if 0 < done < self._total:
+            self._show(self._figures(done, (done - before) / (now - since)))
+
+    def _figures(self, done: float, rate: float) -> str:
+        text = f"  {100 * done // self._total:3.0f}%  {size(int(done))} of {size(self._total)}"
+        text += f", {size(int(rate))}/s"
+        if not rate:
+            return text
+        minutes, seconds = divmod(round((self._total - done) / rate), 60)
+        return f"{text}, {minutes}:{seconds:02} left"

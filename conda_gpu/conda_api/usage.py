@@ -3,6 +3,5 @@
 from __future__ import annotations
 
 from conda.cli.common import check_non_admin, validate_subdir_config
-from conda.reporters import get_progress_bar
 
-__all__ = ["check_non_admin", "get_progress_bar", "validate_subdir_config"]
+__all__ = ["check_non_admin", "validate_subdir_config"]

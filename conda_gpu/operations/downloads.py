@@ -1,20 +1,45 @@
-"""Downloading conda packages, with progress for the listener."""
+"""Downloading a lock's packages and wheels side by side, under one progress display."""
 
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
 
 from ..conda_api.specs import PackageRecord
-from ..sync import cache
-from ..sync.workers import Progress
-from .listener import Listener
+from ..model.artifact import Artifact
+from ..model.findings import Finding
+from ..model.lock import Lock
+from ..resolve.sides import Sides
+from ..resolve.wheels.problem import source_of
+from ..sync import cache, uv_cache
+from ..sync.bytecode import compile_ahead, is_needed_to_compile
+from ..sync.inspection import Inspection
+from ..sync.side_jobs import SideJobs
+from ..sync.wheels import fetch_wheels
+from ..sync.workers import POLL_SECONDS, Progress
+from .listener import DownloadProgress, Listener
+
+_WHEEL_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What the downloads turn out to hold."""
+
+    #: New measurements of conda's packages, by hash.
+    measured: dict[str, str]
+    misfits: list[Finding]
+    #: Whether a wheel has shown anything that the plan did not know.
+    of_wheels: bool
 
 
 @contextlib.contextmanager
 def download_progress(listener: Listener, records: Sequence[PackageRecord]) -> Iterator[Progress]:
-    sizes = {record.name: record.get("size", 0) or 0 for record in records}
-    with listener.downloading(sizes) as progress:
+    with listener.downloading(_sizes(records)) as progress:
         yield lambda record, share: progress(record.name, share)
 
 
@@ -22,3 +47,107 @@ def fill_cache(listener: Listener, records: Sequence[PackageRecord]) -> None:
     missing = [record for record in records if not cache.unpacked(record)]
     with download_progress(listener, missing) as progress:
         cache.fill(missing, progress)
+
+
+def download_size(records: Sequence[PackageRecord], wheels: Sequence[Artifact]) -> int:
+    return cache.download_size(records) + sum(each.size for each in _to_fetch(wheels))
+
+
+def download(
+    listener: Listener, lock: Lock, records: Sequence[PackageRecord], sides: Sides
+) -> Lessons:
+    """Each package is measured as it arrives. A misfit ends the wheels' download."""
+    missing = [record for record in records if not cache.unpacked(record)]
+    wheels = _to_fetch(lock.wheels)
+    sizes = _sizes(missing) | {_label(each): each.size for each in wheels}
+    inspection = Inspection(lock, sides.measured)
+    with listener.downloading(sizes) as progress, SideJobs() as jobs:
+        beside = _Beside(lock, records, missing, sides, jobs)
+        watch = _WheelWatch(wheels, sides, progress)
+
+        def arrived(record: PackageRecord, share: float) -> None:
+            progress(record.name, share)
+            if share == 1:
+                inspection.add(record)
+                beside.note_arrival(record)
+
+        def meanwhile() -> bool:
+            beside.start_what_is_ready(downloading=bool(sizes))
+            watch.report()
+            return jobs.any_running()
+
+        cache.fill(missing, arrived, meanwhile)
+        for record in records:
+            inspection.add(record)
+        if inspection.misfits:
+            return Lessons(inspection.measured, inspection.misfits, of_wheels=False)
+        while meanwhile():
+            time.sleep(POLL_SECONDS)
+        return Lessons(inspection.measured, [], beside.wheels_had_news())
+
+
+class _Beside:
+    """The jobs that need not wait for the last of conda's packages."""
+
+    def __init__(
+        self,
+        lock: Lock,
+        records: Sequence[PackageRecord],
+        missing: Sequence[PackageRecord],
+        sides: Sides,
+        jobs: SideJobs,
+    ) -> None:
+        self._lock, self._sides, self._jobs = lock, sides, jobs
+        self._wheels: Future[bool] | None = None
+        # conda's own transaction, which changes an existing environment, compiles for itself.
+        self._to_compile = [] if sides.prefix else list(filter(is_needed_to_compile, records))
+        self._awaited = set(self._to_compile) & set(missing)
+
+    def note_arrival(self, record: PackageRecord) -> None:
+        self._awaited.discard(record)
+
+    def start_what_is_ready(self, downloading: bool) -> None:
+        lock, jobs = self._lock, self._jobs
+        if lock.wheels and not self._wheels:
+            self._wheels = jobs.start(
+                partial(fetch_wheels, lock, self._sides.inspector, jobs.check)
+            )
+        if downloading and self._to_compile and not self._awaited:
+            jobs.start(partial(compile_ahead, self._to_compile, jobs))
+            self._to_compile = []
+
+    def wheels_had_news(self) -> bool:
+        return bool(self._wheels and self._wheels.result())
+
+
+class _WheelWatch:
+    """Tells the display how far uv has come."""
+
+    def __init__(self, wheels: list[Artifact], sides: Sides, progress: DownloadProgress) -> None:
+        self._coming, self._sides, self._progress = list(wheels), sides, progress
+        self._looked = time.monotonic()
+
+    def report(self) -> None:
+        if not self._coming or time.monotonic() - self._looked < _WHEEL_POLL_SECONDS:
+            return
+        folders = uv_cache.unfinished_folders()
+        for wheel in list(self._coming):
+            if uv_cache.is_at_hand(wheel):
+                self._coming.remove(wheel)
+                self._progress(_label(wheel), 1)
+            elif contents := self._sides.inspector.contents(source_of(wheel).file):
+                arrived = uv_cache.arrived_bytes(contents.libraries, folders)
+                self._progress(_label(wheel), min(arrived / max(contents.size, 1), 0.99))
+        self._looked = time.monotonic()
+
+
+def _to_fetch(wheels: Sequence[Artifact]) -> list[Artifact]:
+    return [each for each in wheels if each.size and not uv_cache.is_at_hand(each)]
+
+
+def _label(wheel: Artifact) -> str:
+    return f"{wheel.name} (pip)"
+
+
+def _sizes(records: Sequence[PackageRecord]) -> dict[str, int]:
+    return {record.name: record.get("size", 0) or 0 for record in records}

@@ -48,7 +48,7 @@ from .locked import (
 from .options import ExportOptions
 from .planning import Request, new_sides, plan, record_plan, resolved, show_plan
 from .recorder import Recorder, recorded
-from .source import DEFAULT_FILE, load_source
+from .source import default_file, load_source
 
 
 def _explicit(locked: Locked) -> str:
@@ -100,8 +100,11 @@ def _export(options: ExportOptions, recorder: Recorder) -> None:
 def _from_plan(options: ExportOptions, recorder: Recorder) -> tuple[Locked, Request]:
     packages, name = options.packages, options.environment.name
     path = packages.file
-    if not (path or packages.specs or packages.pip or packages.template) and DEFAULT_FILE.exists():
-        path = DEFAULT_FILE
+    if (
+        not (path or packages.specs or packages.pip or packages.template)
+        and default_file().exists()
+    ):
+        path = default_file()
     if path and is_lock(path):
         return _from_lock(options, recorder, open_lock(path, packages))
     source, beside = load_source(packages, path, name, "export"), lock_beside(path)
@@ -187,7 +190,7 @@ def _fetch_wheels(
             return locked, files
         measured.update(each.url for each in unread)
         at_hand = tuple(from_file(each, files[each.name]) for each in unread)
-        fetch_wheels(replace(lock, artifacts=at_hand), request.sides.inspector, listener.progress)
+        fetch_wheels(replace(lock, artifacts=at_hand), request.sides.inspector)
         locked = replace(locked, lock=resolved(recorder, request))
         if [each.url for each in locked.lock.artifacts] == [each.url for each in lock.artifacts]:
             record_plan(recorder, locked.lock)

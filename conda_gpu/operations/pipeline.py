@@ -19,16 +19,15 @@ from ..model.lock import Lock
 from ..model.report import Changes, Work
 from ..smoke.compile import visual_studio_finding
 from ..smoke.verification import Verifier
-from ..sync import cache, unpacking
+from ..sync import cache
 from ..sync.apply import apply_lock
-from ..sync.inspection import inspect_downloads
 from ..sync.journal import Journal
 from ..sync.settings import write_settings
 from ..sync.transaction import Steps, steps_for
-from ..sync.wheels import fetch_wheels, remove_wheels
+from ..sync.wheels import remove_wheels
 from .checking import check_changed
 from .destinations import Destination
-from .downloads import fill_cache
+from .downloads import download, download_size, fill_cache
 from .planning import Request, plan, record_plan, resolved, show_plan
 from .recorder import Recorder
 
@@ -73,7 +72,7 @@ class Pipeline:
             recorder.listener.changes(_together(changes, wheels))
         if lock.build_tools and lock.toolkit and sys.platform == "win32":
             recorder.findings(filter(None, [visual_studio_finding(lock.toolkit, os.environ)]))
-        size = cache.download_size(steps.link) + unpacking.download_size(lock.wheels)
+        size = download_size(steps.link, lock.wheels)
         work = Work(len(steps.link) + len(lock.wheels), size)
         recorder.report = replace(recorder.report, work=work)
         recorder.listener.work(work, self.dry_run)
@@ -83,15 +82,11 @@ class Pipeline:
         """What the downloads turn out to hold goes in, and the resolver runs again."""
         recorder, sides = self.recorder, self.request.sides
         for _ in range(MAX_PLANS):
-            fill_cache(recorder.listener, steps.link)
-            measured, misfits = inspect_downloads(lock, steps.link, sides.measured)
-            recorder.findings(misfits)
-            if misfits:
-                sides.measured = {**sides.measured, **measured}
-            elif lock.wheels:
-                fetch_wheels(lock, sides.inspector, recorder.listener.progress)
-            else:
+            lessons = download(recorder.listener, lock, steps.link, sides)
+            recorder.findings(lessons.misfits)
+            if not (lessons.misfits or lessons.of_wheels):
                 return lock, steps
+            sides.measured = {**sides.measured, **lessons.measured}
             before, lock = lock, resolved(recorder, self.request)
             if _urls(lock) == _urls(before):
                 record_plan(recorder, lock)
@@ -101,7 +96,7 @@ class Pipeline:
             steps = self._announce(lock)
             recorder.ask("Proceed")
         fix = "Run the command again: it remembers these builds, and tries older ones."
-        code = misfits[0].code if misfits else Code.CONFLICT
+        code = lessons.misfits[0].code if lessons.misfits else Code.CONFLICT
         raise GpuError(Finding(code, f"{MAX_PLANS} plans in a row did not fit.", fix))
 
     def _sync(self, lock: Lock, steps: Steps) -> None:

@@ -38,7 +38,8 @@ from ..rules.judge import judge
 from ..system.activation import activated
 from .built_for import BuiltFor, read_built_for, write_built_for
 from .gpu_distributions import distributions
-from .unpacking import unpack, uv_cache
+from .unpacking import unpack
+from .uv_cache import uv_cache
 
 #: The variables of the shell that are taken to change what a build makes.
 _SHAPING = re.compile(

@@ -10,73 +10,142 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import wait
+from functools import partial
 from pathlib import Path
 
-from ..conda_api.linking import get_python_short_path, pyc_path
+from ..conda_api.linking import (
+    NoarchType,
+    get_python_noarch_target_path,
+    get_python_short_path,
+    get_python_site_packages_short_path,
+    pyc_path,
+)
 from ..conda_api.specs import PackageRecord
 from ..system.activation import declared
-from ..system.processes import Command, run_all
-from .package import Package
+from ..system.processes import Command, run_logged
+from .cache import completed, unpacked, work_folder
+from .package import Package, listing
+from .side_jobs import SideJobs
 
-_TIMEOUT = 3600
 _FILES_PER_PROCESS = 100
+_MOST_PROCESSES = 16
+
+
+def minor_version(python: PackageRecord) -> str:
+    return ".".join(python.version.split(".")[:2])
+
+
+def site_packages(python: PackageRecord) -> str:
+    stated = python.get("python_site_packages_path", None)
+    return str(stated or get_python_site_packages_short_path(minor_version(python)))
 
 
 def compile_bytecode(prefix: Path, packages: Sequence[Package], python: PackageRecord) -> None:
-    version = ".".join(python.version.split(".")[:2])
-    sources = {
-        package: {
-            path: pyc_path(path, version)
-            for path, entry in package.entries.items()
-            if entry["_path"].startswith("site-packages/") and path.endswith(".py")
-        }
-        for package in packages
-        if package.python
-    }
-    stores = {
-        package: package.folder / "info" / f"bytecode-{python.version}-{python.build}"
-        for package in sources
-    }
-    for package, store in stores.items():
-        if store.is_dir():
-            for number, compiled in enumerate(sources[package].values()):
-                _share(f"{store}/{number}", f"{prefix}/{compiled}")
-    _compile(
-        prefix,
-        [path for each in sources.values() for path in each],
-        prefix / get_python_short_path(version),
-    )
-    for package, files in sources.items():
-        for compiled in files.values():
-            with contextlib.suppress(
-                FileNotFoundError
-            ):  # a file that this Python cannot parse has none
-                size = os.stat(f"{prefix}/{compiled}").st_size
-                package.entries[compiled] = {
-                    "_path": compiled,
-                    "path_type": "pyc_file",
-                    "size_in_bytes": size,
-                }
-        if files and not stores[package].is_dir():
-            _keep(prefix, list(files.values()), stores[package])
+    """For packages that have been linked. Their entries gain the compiled files."""
+    files = {each: _files(each.entries, python) for each in packages if each.python}
+    for package, compiled in files.items():
+        if (store := _store(package.folder, python)).is_dir():
+            for number, path in enumerate(compiled.values()):
+                _share(f"{store}/{number}", f"{prefix}/{path}")
+    program = prefix / get_python_short_path(minor_version(python))
+    sources = [path for each in files.values() for path in each]
+    with SideJobs() as jobs:
+        _compile(prefix, sources, program, declared(prefix), jobs)
+    for package, compiled in files.items():
+        for path in compiled.values():
+            with contextlib.suppress(FileNotFoundError):  # this Python cannot parse its source
+                size = os.stat(f"{prefix}/{path}").st_size
+                entry = {"_path": path, "path_type": "pyc_file", "size_in_bytes": size}
+                package.entries[path] = entry
+        _keep(prefix, list(compiled.values()), _store(package.folder, python))
 
 
-def _compile(prefix: Path, sources: list[str], python: Path) -> None:
+def is_needed_to_compile(record: PackageRecord) -> bool:
+    return bool(record.name == "python" or record.noarch == NoarchType.python)
+
+
+def compile_ahead(records: Sequence[PackageRecord], jobs: SideJobs) -> None:
+    """Fill the cache while others download, with the Python that lies unpacked there.
+
+    Where that cannot run, nothing is kept. On Windows it would lack its runtime's DLLs.
+    """
+    python = next((completed(each) for each in records if each.name == "python"), None)
+    if sys.platform == "win32" or not python or not (home := unpacked(python)):
+        return
+    with tempfile.TemporaryDirectory(dir=work_folder()) as scratch:
+        prefix = Path(scratch)
+        folders = filter(None, (unpacked(each) for each in records if each.name != "python"))
+        lacking = [each for each in folders if _can_gain_store(each, python)]
+        files = {each: _lay_out(each, prefix, python) for each in lacking}
+        sources = [path for each in files.values() for path in each]
+        program = home / get_python_short_path(minor_version(python))
+        _compile(prefix, sources, program, os.environ, jobs, "-B")
+        for folder, compiled in files.items():
+            _keep(prefix, list(compiled.values()), _store(folder, python))
+
+
+def _store(folder: Path, python: PackageRecord) -> Path:
+    return folder / "info" / f"bytecode-{python.version}-{python.build}"
+
+
+def _can_gain_store(folder: Path, python: PackageRecord) -> bool:
+    store = _store(folder, python)
+    return not store.is_dir() and os.access(store.parent, os.W_OK)
+
+
+def _files(entries: Mapping[str, Mapping[str, str]], python: PackageRecord) -> dict[str, str]:
+    """Each source's path in a prefix, with that of its bytecode."""
+    version = minor_version(python)
+    return {
+        path: pyc_path(path, version)
+        for path, entry in entries.items()
+        if entry["_path"].startswith("site-packages/") and path.endswith(".py")
+    }
+
+
+def _lay_out(folder: Path, prefix: Path, python: PackageRecord) -> dict[str, str]:
+    """Put links to a package's sources where an environment would have them."""
+    site = site_packages(python)
+    entries = {get_python_noarch_target_path(each["_path"], site): each for each in listing(folder)}
+    files = _files(entries, python)
+    for path in files:
+        if ".." in path.split("/"):  # linking refuses such a package
+            return {}
+        with contextlib.suppress(FileExistsError):
+            (prefix / path).parent.mkdir(parents=True, exist_ok=True)
+            (prefix / path).symlink_to(folder / entries[path]["_path"])
+    return files
+
+
+def _compile(
+    prefix: Path,
+    sources: list[str],
+    python: Path,
+    environ: Mapping[str, str],
+    jobs: SideJobs,
+    *options: str,
+) -> None:
     if not sources:
         return
-    count = min(os.cpu_count() or 1, 16, 1 + len(sources) // _FILES_PER_PROCESS)
-    environ = {
-        name: value for name, value in declared(prefix).items() if not name.startswith("PYTHON")
-    }
-    with tempfile.TemporaryDirectory(prefix="conda-gpu-") as scratch:
-        lists = [Path(scratch, str(number)) for number in range(count)]
-        for number, path in enumerate(lists):
-            path.write_bytes(os.fsencode("".join(f"{each}\n" for each in sources[number::count])))
-        argv = [str(python), "-s", "-Wi", "-m", "compileall", "-q", "-l", "-i"]
-        with contextlib.suppress(OSError):  # another platform's Python cannot run here
-            run_all([Command([*argv, str(path)], environ, prefix) for path in lists], _TIMEOUT)
+    count = min(os.cpu_count() or 1, _MOST_PROCESSES, 1 + len(sources) // _FILES_PER_PROCESS)
+    environ = {name: value for name, value in environ.items() if not name.startswith("PYTHON")}
+    argv = [str(python), "-s", *options, "-Wi", "-m", "compileall", "-q", "-l", "-i"]
+
+    def compile_part(number: int) -> None:
+        with tempfile.TemporaryDirectory(prefix="conda-gpu-") as scratch:
+            names = Path(scratch, "sources")
+            names.write_bytes(os.fsencode("".join(f"{each}\n" for each in sources[number::count])))
+            command = Command([*argv, str(names)], environ, prefix)
+            with contextlib.suppress(OSError):  # another platform's Python cannot run here
+                run_logged(command, Path(scratch, "log"), jobs.check)
+
+    parts = [jobs.start(partial(compile_part, number)) for number in range(count)]
+    for part in wait(parts).done:
+        part.result()
 
 
 def _share(source: str, target: str) -> None:
@@ -93,6 +162,9 @@ def _share(source: str, target: str) -> None:
 
 
 def _keep(prefix: Path, compiled: list[str], store: Path) -> None:
+    """Nothing is kept where nothing was compiled."""
+    if store.is_dir() or not any((prefix / path).exists() for path in compiled):
+        return
     with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=store.parent) as scratch:
         for number, path in enumerate(compiled):
             _share(f"{prefix}/{path}", f"{scratch}/store/{number}")

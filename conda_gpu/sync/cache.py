@@ -10,7 +10,7 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -107,15 +107,23 @@ def download_size(records: Sequence[PackageRecord]) -> int:
     return sum(record.get("size", 0) or 0 for record in records if not cached(record))
 
 
-def fill(records: Sequence[PackageRecord], progress: Progress) -> None:
+def fill(
+    records: Sequence[PackageRecord], progress: Progress, meanwhile: Callable[[], object] = bool
+) -> None:
     if missing := [record for record in records if not unpacked(record)]:
-        cache = Path(PackageCacheData.first_writable().pkgs_dir)
-        (cache / _WORK).mkdir(exist_ok=True)
+        cache = work_folder().parent
         for left in (cache / _WORK).iterdir():
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - left.stat().st_mtime > _ABANDONED_SECONDS:
                     rm_rf(left)
-        in_parallel(missing, lambda record, tick: _add(cache, record, tick), progress)
+        in_parallel(missing, partial(_add, cache), progress, meanwhile)
+
+
+def work_folder() -> Path:
+    """What a killed run leaves in it is removed a day later."""
+    folder = Path(PackageCacheData.first_writable().pkgs_dir, _WORK)
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
 def _add(cache: Path, record: PackageRecord, tick: Tick) -> None:

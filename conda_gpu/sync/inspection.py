@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from dataclasses import replace
 
 from ..audit.fatbin import Unreadable
@@ -16,35 +16,39 @@ from ..rules.judge import judge
 from .cache import unpacked
 
 
-def inspect_downloads(
-    lock: Lock, records: Sequence[PackageRecord], known: Container[str]
-) -> tuple[dict[str, str], list[Finding]]:
-    """The new measurements by hash, and the builds that turn out not to fit."""
-    measured, misfits = {}, []
-    artifacts = {each.name: each for each in lock.conda_packages}
-    for record in records:
-        artifact, digest = (
-            artifacts[record.name],
-            record.get("sha256", None) or record.get("md5", None),
-        )
+class Inspection:
+    def __init__(self, lock: Lock, known: Container[str]) -> None:
+        """`known` are the hashes of the packages that the plan had measurements of."""
+        self._target, self._known = lock.target, known
+        self._unseen = {each.name: each for each in lock.conda_packages}
+        #: The new measurements, by hash.
+        self.measured: dict[str, str] = {}
+        #: The builds that turn out not to fit.
+        self.misfits: list[Finding] = []
+
+    def add(self, record: PackageRecord) -> None:
+        """Measure an unpacked package, unless that has been done."""
+        artifact = self._unseen.pop(record.name, None)
+        digest = record.get("sha256", None) or record.get("md5", None)
+        if not artifact or not digest or digest in self._known:
+            return
         facts = artifact.facts
-        holds_code = facts.libraries or facts.evidence is Evidence.ASSUMED
-        folder = unpacked(record) if holds_code else None
-        if not folder or not digest or digest in known:
-            continue
-        try:
-            codes = measure(folder, record.name)
-        except Unreadable:
-            continue  # the audit of the environment names the file
-        if not codes:
-            continue
-        measured[digest] = codes
+        if not (facts.libraries or facts.evidence is Evidence.ASSUMED):
+            return
+        if not (codes := _measured(record)):
+            return
+        self.measured[digest] = codes
+        remember({digest: codes})
         facts = replace(facts, libraries=(LibraryFacts("", parse_codes(codes), facts.cuda),))
-        fault = judge(replace(artifact, facts=facts), lock.target)
+        fault = judge(replace(artifact, facts=facts), self._target)
         if fault and fault.severity == "error":
-            misfits.append(
-                replace(fault, message=f"The download shows that {fault.message}.").at("warning")
-            )
-    if measured:
-        remember(measured)
-    return measured, misfits
+            message = f"The download shows that {fault.message}."
+            self.misfits.append(replace(fault, message=message).at("warning"))
+
+
+def _measured(record: PackageRecord) -> str:
+    folder = unpacked(record)
+    try:
+        return measure(folder, record.name) if folder else ""
+    except Unreadable:  # the audit of the environment names the file
+        return ""

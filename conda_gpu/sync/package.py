@@ -64,7 +64,7 @@ class Package:
             get_python_noarch_target_path(entry["_path"], site)
             if self.python
             else entry["_path"]: entry
-            for entry in self._listing()
+            for entry in listing(folder)
         }
         if unsafe := next(
             (path for path in self.entries if os.path.isabs(path) or ".." in path.split("/")), None
@@ -79,13 +79,6 @@ class Package:
                 package=self.record.name,
             )
         )
-
-    def _listing(self) -> list[Entry]:
-        with contextlib.suppress(FileNotFoundError):
-            listing = json.loads((self.folder / "info/paths.json").read_bytes())
-            if listing.get("paths_version") == 1:
-                return list(listing["paths"])
-        return list(json.loads(dumps(read_paths_json(str(self.folder)).dump()))["paths"])
 
     def info(self, entries: list[Entry]) -> PackageInfo:
         """conda's view of the package, as if it had only these files."""
@@ -207,6 +200,15 @@ class Package:
         Path(self.prefix, "conda-meta", f"{self.folder.name}.json").write_text(
             text, encoding="utf-8"
         )
+
+
+def listing(folder: Path) -> list[Entry]:
+    """An unpacked package's files."""
+    with contextlib.suppress(FileNotFoundError):
+        stored = json.loads((folder / "info/paths.json").read_bytes())
+        if stored.get("paths_version") == 1:
+            return list(stored["paths"])
+    return list(json.loads(dumps(read_paths_json(str(folder)).dump()))["paths"])
 
 
 def _relocate(source: str, target: str, placeholder: str, prefix: str) -> str:

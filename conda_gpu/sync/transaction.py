@@ -22,14 +22,13 @@ from ..conda_api.linking import (
     CreatePythonEntryPointAction,
     confirm_pre_link_messages,
     diff_for_unlink_link_precs,
-    get_python_site_packages_short_path,
     run_script,
 )
 from ..conda_api.prefix import History, PrefixData, delete_prefix_from_linked_data, register_env
 from ..conda_api.specs import MatchSpec, PackageRecord
 from ..model.lock import Lock
 from ..system.redact import redact
-from .bytecode import compile_bytecode
+from .bytecode import compile_bytecode, minor_version, site_packages
 from .cache import completed, unpacked
 from .journal import Journal, command_line
 from .package import Package
@@ -72,14 +71,9 @@ def link_packages(
     """The packages must be in the cache. `asked` goes into the environment's history."""
     prefix, records = journal.prefix, list(map(completed, records))
     python = next((record for record in records if record.name == "python"), None)
-    version = python and ".".join(python.version.split(".")[:2])
-    site = python and (
-        python.get("python_site_packages_path", None)
-        or get_python_site_packages_short_path(version)
-    )
     shared = {
-        "target_python_version": version,
-        "target_site_packages_short_path": site,
+        "target_python_version": python and minor_version(python),
+        "target_site_packages_short_path": python and site_packages(python),
         "temp_dir": str(prefix / ".condatmp"),
     }
     for_plugins = (shared, str(prefix), (), records, (), asked, ())

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -19,8 +17,9 @@ from ..model.findings import Finding
 from ..resolve.wheels import uv
 from ..resolve.wheels.explain import failed_build
 from ..resolve.wheels.problem import source_of
-from ..system.processes import Command, run, run_logged
+from ..system.processes import run_logged
 from ..system.redact import redact
+from .connections import connection_limit
 from .uv_progress import BUILD_OUTPUT, Progress
 
 
@@ -29,8 +28,9 @@ def unpack(
     options: Sequence[str],
     environ: Mapping[str, str],
     show: Callable[[str], None],
+    check: Callable[[], object] = bool,
 ) -> None:
-    """`options` say where, and for which Python."""
+    """`options` say where, and for which Python. uv is stopped if `check` raises."""
     sources = [source_of(each) for each in packages]
     settings = sources[0].settings
     arguments = ["install", "--no-deps", *options]
@@ -43,11 +43,18 @@ def unpack(
     with tempfile.TemporaryDirectory(prefix="conda-gpu-") as scratch:
         lines = [*settings.index_lines(), *(each.requirement for each in sources)]
         arguments += ["-r", uv.write_lines(Path(scratch, "wheels.txt"), lines)]
-        command = uv.command(arguments, settings, {**environ, **BUILD_OUTPUT})
+        limit = {"UV_CONCURRENT_DOWNLOADS": str(connection_limit())}
+        command = uv.command(arguments, settings, {**limit, **environ, **BUILD_OUTPUT})
         log = Path(scratch, "log")
         log.touch()
         with log.open("rb") as growing:
-            status = run_logged(command, log, Progress(growing, show, building).update)
+            progress = Progress(growing, show, building)
+
+            def meanwhile() -> None:
+                check()
+                progress.update()
+
+            status = run_logged(command, log, meanwhile)
         if status:
             raise GpuError(_failure(log.read_text("utf-8", "replace"), packages))
 
@@ -84,23 +91,3 @@ def _saved(output: str, package: Artifact) -> str:
         path.write_text(redact(output), "utf-8")
         return f"Read the build's whole output in {path}."
     return ""
-
-
-def download_size(wheels: Iterable[Artifact]) -> int:
-    return sum(each.size for each in wheels if not _is_at_hand(each))
-
-
-def _is_at_hand(wheel: Artifact) -> bool:
-    """uv has no way to ask. Should its cache's layout change, the size is only overstated."""
-    if wheel.url.startswith("file:"):
-        return True
-    folders = (f"wheels-v*/{index}/{wheel.name}" for index in ("pypi", "index/*", "url/*"))
-    found = (path for each in folders for path in uv_cache().glob(f"{each}/{wheel.version}-*.http"))
-    python = source_of(wheel).file.file_name.split("-")[-3:-2]
-    return any(not python or python[0] in path.name or path.name.count("-") == 1 for path in found)
-
-
-@cache
-def uv_cache() -> Path:
-    outcome = run(Command([uv.program(), "cache", "dir", "--no-config", "--color=never"]), 30)
-    return Path(os.path.abspath(outcome.stdout.strip()))

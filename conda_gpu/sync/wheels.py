@@ -37,20 +37,26 @@ from .unpacking import unpack
 Show = Callable[[str], None]
 
 
-def fetch_wheels(lock: Lock, inspector: Inspector, show: Show) -> None:
-    """Fill uv's cache, and measure what has arrived. No environment is touched."""
+def fetch_wheels(lock: Lock, inspector: Inspector, check: Callable[[], object] = bool) -> bool:
+    """Fill uv's cache, and measure what has arrived. Returns whether any of that was news.
+
+    No environment is touched. The work ends when `check` raises.
+    """
     wheels = {each.name: each for each in lock.wheels if each.kind is Kind.WHEEL}
+    news = False
     if not wheels:
-        return
+        return news
     beside_cache = platformdirs.user_cache_path("conda-gpu")
     folder = beside_cache if os.access(beside_cache, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="conda-gpu-", dir=folder) as scratch:
         site, platform = Path(scratch), source_of(next(iter(wheels.values()))).platform
         options = [f"--target={site}", f"--python={sys.executable}", *platform.uv_options]
-        unpack(list(wheels.values()), options, os.environ, show)
+        unpack(list(wheels.values()), options, os.environ, lambda line: None, check)
         for record in site.glob("*.dist-info/RECORD"):
             owner = read_wheel(site, record.relative_to(site).as_posix())
-            inspector.measure(source_of(wheels[owner.name]).file, site, owner.files)
+            news |= inspector.measure(source_of(wheels[owner.name]).file, site, owner.files)
+            check()
+    return news
 
 
 def install_wheels(journal: Journal, lock: Lock, show: Show) -> None:
