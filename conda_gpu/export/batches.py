@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,8 +61,12 @@ def pip_runs(lock: Lock) -> PipRuns:
 def _batches(lock: Lock, lines: Sequence[PipLine]) -> tuple[Batch, ...]:
     """Builds come last: they may use the others. pip takes hashes for all of a run, or none."""
     hashed, unhashed, built = [], [], []
+    folder = lock.manifest.folder
+    own_words = [line for line in lines if line.is_direct or _has_variable(line)]
+    pages = (line.index for line in lines if line.option[0] == "--find-links")
+    linked = {path.resolve() for page in pages if (path := local_path(page, folder))}
     for wheel in lock.wheels:
-        requirement = _requirement(wheel, lines, lock.manifest.folder)
+        requirement = _own_line(wheel, own_words, folder) or _exact_line(wheel, linked, folder)
         if wheel.kind is Kind.SOURCE:
             built.append(Batch((requirement,), wheel))
         elif " --hash" in requirement:
@@ -84,24 +88,26 @@ def _versions(lock: Lock) -> Iterator[str]:
             yield f"{name}=={Release(provided.version).base_version}.*"
 
 
-def _requirement(wheel: Artifact, lines: Sequence[PipLine], folder: Path) -> str:
-    """The user's own line where the lock's would name this machine, or a variable's value."""
-    source = source_of(wheel)
+def _own_line(wheel: Artifact, lines: Sequence[PipLine], folder: Path) -> str:
+    """The user's line, where the lock's would name this machine or a variable's value."""
     for line in lines:
         if _asks_for(line, wheel, folder) and _must_stay(line, wheel):
             return line.line.text
+    return ""
+
+
+def _exact_line(wheel: Artifact, linked: Container[Path], folder: Path) -> str:
+    """With its URL if it lies on this machine, outside the folders that `--find-links` names."""
+    source = source_of(wheel)
     exact = source.requirement
-    if _is_out_of_sight(wheel, lines, folder):
+    path = local_path(wheel.url, folder) if wheel.url else None
+    if path and path.parent.resolve() not in linked:
         exact = exact.replace(f"{wheel.name}=={wheel.version}", f"{wheel.name} @ {wheel.url}", 1)
     return " ".join([exact, *(f"--config-settings={each}" for each in source.config_settings)])
 
 
-def _is_out_of_sight(wheel: Artifact, lines: Sequence[PipLine], folder: Path) -> bool:
-    """Whether it lies in an index on this machine, or in a folder that only pip's settings name."""
-    path = local_path(wheel.url, folder) if wheel.url else None
-    pages = (line.index for line in lines if line.option[0] == "--find-links")
-    named = [each.resolve() for page in pages if (each := local_path(page, folder))]
-    return path is not None and path.parent.resolve() not in named
+def _has_variable(line: PipLine) -> bool:
+    return line.text != line.line.text
 
 
 def _asks_for(line: PipLine, wheel: Artifact, folder: Path) -> bool:
@@ -109,17 +115,16 @@ def _asks_for(line: PipLine, wheel: Artifact, folder: Path) -> bool:
         return False
     if line.name or not wheel.url:
         return wheel.name == (line.name or line.line.text)
-    place = (line.option[1] or line.subject).partition(";")[0].partition("[")[0].strip()
-    if path := local_path(place, folder):
+    if path := local_path(line.place, folder):
         return wheel.url == path.resolve().as_uri()
-    return bool(source_of(wheel).file.direct) and wheel.url.rpartition("/")[2] in place
+    return bool(source_of(wheel).file.direct) and wheel.url.rpartition("/")[2] in line.place
 
 
 def _must_stay(line: PipLine, wheel: Artifact) -> bool:
     source = source_of(wheel)
     if not line.applies(source.platform.markers):
         return False
-    filled_in = line.text != line.line.text
+    filled_in = _has_variable(line)
     if line.is_direct:
         return filled_in or not wheel.url or wheel.url.startswith("file:")
     return filled_in and bool(source.config_settings or not wheel.version)

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
-from ..manifest.pip import PipLine, uncommented
+from ..manifest.pip import PLACE, PipLine, constraint_lines, local_path
 from ..model.manifest import Line
-from ..system.files import read_text
 
 #: Where the build context's files lie in the container.
 SOURCES = PurePosixPath("/opt/src")
 ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_EDITABLE = ("-e", "--editable")
-_FIND_LINKS = ("-f", "--find-links")
-_CONSTRAINT = ("-c", "--constraint")
-_INCLUDE = ("-r", "--requirement", *_CONSTRAINT)
+_WITH_A_PATH = ("--editable", "--find-links", "--constraint")
 
 Kind = Literal["editable", "package", "links"]
 
@@ -72,6 +69,10 @@ class PipInputs:
     #: By path, for the sources that lie elsewhere.
     others: Mapping[Path, Context]
 
+    @cached_property
+    def _paths(self) -> frozenset[Path]:
+        return frozenset(source.path for source in self.sources)
+
     def context_of(self, source: Source) -> Context:
         return self.others.get(source.path, self.main)
 
@@ -83,7 +84,7 @@ class PipInputs:
         """The line, with the path of a source's copy where its own would not lead there."""
         written = _written_path(PipLine(Line(text)))
         path = Path(os.path.abspath(self.folder / _plain(written)))
-        if not written or path not in (source.path for source in self.sources):
+        if not written or path not in self._paths:
             return text
         if path not in self.others and not os.path.isabs(_plain(written)):
             return text
@@ -99,12 +100,12 @@ def pip_inputs(lines: Sequence[str], folder: Path, is_project: bool = True) -> P
     constraints: list[str] = []
     sources, near, far = [], [folder], {}
     for line in (PipLine(Line(text)) for text in lines):
-        if included := _included(line, _CONSTRAINT):
-            constraints += _constraint_lines(folder / included, set())
-            continue
-        if line.option[0] in _CONSTRAINT:
+        written = _written_path(line)
+        if line.option[0] == "--constraint" and written:
+            constraints += (each.text for each in constraint_lines(folder / _plain(written)))
+        elif line.option[0] == "--constraint":
             constraints.append(line.line.text)
-        if written := _written_path(line):
+        elif written:
             source = Source(Path(os.path.abspath(folder / _plain(written))), _kind(line))
             sources.append(source)
             is_inside = is_project and source.path.is_relative_to(folder)
@@ -118,34 +119,12 @@ def pip_inputs(lines: Sequence[str], folder: Path, is_project: bool = True) -> P
     return PipInputs(folder, tuple(constraints), tuple(dict.fromkeys(sources)), main, others)
 
 
-def _included(line: PipLine, options: Sequence[str]) -> str:
-    """The local file that one of these options names."""
-    if line.option[0] not in options:
-        return ""
-    return _plain(_written_path(line))
-
-
-def _constraint_lines(path: Path, seen: set[Path]) -> Iterator[str]:
-    if path.resolve() in seen:
-        return
-    seen.add(path.resolve())
-    for text in read_text(path).content.replace("\r\n", "\n").replace("\\\n", "").splitlines():
-        line = PipLine(Line(uncommented(text)))
-        if included := _included(line, _INCLUDE):
-            yield from _constraint_lines(path.parent / included, seen)
-        elif line.line.text:
-            yield line.line.text
-
-
 def _written_path(line: PipLine) -> str:
     """The path or `file:` URL that a line names, without extras or a marker."""
-    if line.option[0]:
-        option, value = line.option[0], line.written_value
-        if option not in (*_EDITABLE, *_FIND_LINKS, *_INCLUDE):
-            return ""
-    else:
-        value = re.sub(r"^[\w.\[\], -]+@\s*", "", line.line.text)
-    value = re.split(r"[;#]|\s--|\[[\w, .-]*\](?!\S*/)", value)[0].strip()
+    found = PLACE.match(line.line.text)
+    if not found or line.option[0] not in ("", *_WITH_A_PATH):
+        return ""
+    value = found["place"].partition("#")[0]
     if value.startswith("$") or re.match(r"(?!file:)[\w+]{2,}:", value):
         return ""
     if line.option[0] or value.startswith(".") or "/" in value or value.endswith(ARCHIVES):
@@ -153,13 +132,11 @@ def _written_path(line: PipLine) -> str:
     return ""
 
 
-def _plain(written: str) -> str:
-    if written.startswith("file:"):
-        return unquote(written.removeprefix("file:").removeprefix("//"))
-    return written
+def _plain(written: str) -> Path:
+    return local_path(written, Path()) or Path()
 
 
 def _kind(line: PipLine) -> Kind:
     if not line.option[0]:
         return "package"
-    return "editable" if line.option[0] in _EDITABLE else "links"
+    return "editable" if line.option[0] == "--editable" else "links"

@@ -41,11 +41,16 @@ def project_pip(locked: Locked, folder: Path) -> ProjectPip:
     """`folder` is where the project's file will lie."""
     options = {PipLine(Line(text)).option[0] for text in locked.pip_runs.options}
     by_url = not options.isdisjoint(_FINDING)
-    lines = {_name(each): _entry(each, locked, folder, by_url) for each in locked.lock.wheels}
+    variables = _variables_in_urls(locked.pip)
+    lines = {
+        _name(each): _entry(each, locked, folder, by_url, variables) for each in locked.lock.wheels
+    }
     return ProjectPip(tuple(lines.values()), tuple(_losses(locked, lines)))
 
 
-def _entry(wheel: Artifact, locked: Locked, folder: Path, by_url: bool) -> str:
+def _entry(
+    wheel: Artifact, locked: Locked, folder: Path, by_url: bool, variables: Iterable[str]
+) -> str:
     name, source = _name(wheel), source_of(wheel)
     place = _place(wheel, locked.folder)
     needs_url = by_url or source.file.direct or not wheel.version or len(name) == 1
@@ -59,17 +64,22 @@ def _entry(wheel: Artifact, locked: Locked, folder: Path, by_url: bool) -> str:
         parts.append(f"sha256={wheel.sha256}")
     if len(name) == 1:  # too short for anaconda-project, unless it stands in an `egg`
         parts.append(f"egg={name}-{wheel.version or 0}")
-    url = _public(url, locked.pip)
+    url = _public(url, variables)
     url = "#".join(filter(None, (url, "&".join(parts))))
     return url if len(name) == 1 else f"{name}{_extras(wheel)} @ {url}"
 
 
-def _public(url: str, written: Iterable[str]) -> str:
-    """Without credentials, and without the values of the variables in the user's URLs."""
-    for place in re.findall(r"://\S+", " ".join(written)):
-        for name in re.findall(r"\$\{(\w+)\}", _VARIABLE_LOGIN.sub("", place)):
-            if value := os.environ.get(name):
-                url = url.replace(value, f"${{{name}}}")
+def _variables_in_urls(lines: Iterable[str]) -> list[str]:
+    """The names of those that stand outside a login."""
+    places = (_VARIABLE_LOGIN.sub("", each) for each in re.findall(r"://\S+", " ".join(lines)))
+    return list(dict.fromkeys(re.findall(r"\$\{(\w+)\}", " ".join(places))))
+
+
+def _public(url: str, variables: Iterable[str]) -> str:
+    """Without credentials, and without the values of these variables."""
+    for name in variables:
+        if value := os.environ.get(name):
+            url = url.replace(value, f"${{{name}}}")
     return _VARIABLE_LOGIN.sub("", redact(url))
 
 
@@ -79,10 +89,8 @@ def _place(wheel: Artifact, folder: Path) -> str:
     line = PipLine(Line(source.file.direct or source.requirement))
     if line.requirement:
         return line.requirement.url or wheel.url
-    asked = (line.option[1] or line.subject).partition(";")[0].strip()
-    written = re.sub(r"\[[\w, .-]*\]$", "", asked)
-    path = local_path(written, folder)
-    return Path(os.path.realpath(path)).as_uri() if path else written
+    path = local_path(line.place, folder)
+    return Path(os.path.realpath(path)).as_uri() if path else line.place
 
 
 def _name(wheel: Artifact) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from ..model.manifest import Line
 from ..system.redact import redact
-from .edit import Editor
+from .edit import Editor, last_node
 from .pip import PipLine, uncommented
-from .read import Entry, EnvFile
-from .tree import Node, resolved
+from .read import EnvFile
 from .tree import Sequence as YamlSequence
+from .tree import resolved
 
 _PLACEHOLDER = "conda-gpu-pip-section"
 
@@ -29,7 +29,7 @@ def with_pip_lines(file: EnvFile, texts: Sequence[str]) -> EnvFile:
         elif not _is_only_a_name(text):
             editor.replace(entry, text)
     block = file.pip_blocks[-1]
-    editor.add(block.holder, "pip", added, ours=False, after=_last_own(block.entries))
+    editor.add(block.holder, "pip", added, ours=False, after=last_node(block.entries, ours=False))
     return editor.result()
 
 
@@ -39,7 +39,9 @@ def with_pip_block(file: EnvFile) -> EnvFile:
         return file
     if not any(spec.name == "pip" for spec in file.user_specs.values()):
         editor = Editor(file)
-        editor.add(file.root, "dependencies", ["pip"], ours=False, after=_last_own(file.conda))
+        editor.add(
+            file.root, "dependencies", ["pip"], ours=False, after=last_node(file.conda, ours=False)
+        )
         file = editor.result()
     dependencies = resolved(file.root.values["dependencies"])
     assert isinstance(dependencies, YamlSequence)
@@ -63,7 +65,3 @@ def _identity(text: str) -> tuple[str, str]:
 def _is_only_a_name(text: str) -> bool:
     wanted = PipLine(Line(text)).requirement
     return wanted is not None and wanted.name == text
-
-
-def _last_own(entries: Sequence[Entry]) -> Node | None:
-    return next((entry.node for entry in reversed(entries) if not entry.ours), None)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..model.manifest import Line
 from ..system.redact import redact
-from .pip import PipLine, local_path, place_text
+from .pip import PLACE, PipLine, local_path, place_text
 
 #: The options that say where and how to look. The others concern one installation.
 _LASTING = (
@@ -16,11 +16,6 @@ _LASTING = (
     *("--constraint", "--only-binary", "--no-binary", "--pre"),
 )
 _WITH_A_PATH = ("--find-links", "--constraint", "--requirement")
-#: An option or a name, and then a file, a folder or a URL, up to its extras, marker or options.
-_PLACE = re.compile(
-    r"(?:(?:--[\w-]+|-\w)[\s=]*)?(?:[\w.-]+ ?(?:\[[^]]*\])? ?@ ?)?"
-    r"""(?P<quoted>["']?(?P<place>[^"']+?)(?P<extras>\[[\w., -]*\])?["']?)(?= ?;| --|$)"""
-)
 _HASH = re.compile(r" --hash[= ]\S+")
 
 
@@ -62,8 +57,7 @@ def location(line: PipLine, folder: Path) -> str:
     """The folder, file or repository that a direct line names, as `plain_location` spells it."""
     if found := _local_place(line, folder):
         return found[1].resolve().as_uri()
-    written = _PLACE.match(line.text) if line.is_direct else None
-    return plain_location(written["place"]) if written else ""
+    return plain_location(line.place) if line.is_direct else ""
 
 
 def plain_location(url: str) -> str:
@@ -78,7 +72,7 @@ def plain_location(url: str) -> str:
 def _local_place(line: PipLine, folder: Path) -> tuple[re.Match[str], Path] | None:
     if not (line.is_direct or line.option[0] in _WITH_A_PATH):
         return None
-    written = _PLACE.match(line.line.text)
+    written = PLACE.match(line.line.text)
     if not written or "${" in written["place"] or "#" in written["place"]:
         return None
     path = local_path(written["place"], folder)

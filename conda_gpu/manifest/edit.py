@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from .read import MARK, Entry, EnvFile, parse_file
 from .tree import Mapping, Node, Scalar, Sequence, resolved
@@ -11,6 +12,7 @@ from .tree import Mapping, Node, Scalar, Sequence, resolved
 _PLAIN = re.compile(
     r"(?:--?[A-Za-z]|[A-Za-z_/.$])[\w .=<>!*,|/+:@\[\]()~^$%&?;-]*(?<![ :])", re.ASCII
 )
+_LINE_END = re.compile(r"\r\n|\n|\r")
 _NOT_TEXT = re.compile(r"(?i)null|true|false|yes|no|on|off|y|n|\.inf|\.nan|\.\d+|.*: .*")
 
 
@@ -32,12 +34,22 @@ def quoted(text: str) -> str:
     return f'"{"".join(escaped)}"'
 
 
+def last_node(entries: Iterable[Entry], ours: bool) -> Node | None:
+    """Of the last of our entries, or of the user's."""
+    nodes = [entry.node for entry in entries if entry.ours == ours]
+    return nodes[-1] if nodes else None
+
+
+def _mark(ours: bool) -> str:
+    return f"  {MARK}" if ours else ""
+
+
 class Editor:
     """Collects edits against one reading of a file. No two may touch the same entry."""
 
     def __init__(self, file: EnvFile) -> None:
         self.file, self.text = file, file.text.content
-        found = re.search(r"\r\n|\n|\r", self.text)
+        found = _LINE_END.search(self.text)
         self.newline = found[0] if found else "\n"
         self._edits: list[tuple[int, int, str]] = []
 
@@ -52,8 +64,7 @@ class Editor:
         content = "".join((*pieces, self.text[place:]))
         if not self.text.endswith(("\n", "\r")):
             content = content.removesuffix(self.newline)
-        text = self.file.text
-        return parse_file(self.file.path, type(text)(content, text.encoding, text.mark))
+        return parse_file(self.file.path, replace(self.file.text, content=content))
 
     def splice(self, start: int, end: int, new: str) -> None:
         self._edits.append((start, end, new))
@@ -64,7 +75,7 @@ class Editor:
 
     def line_end(self, place: int) -> int:
         """Just past the end of the line that holds `place`."""
-        found = re.compile(r"\r\n|\n|\r").search(self.text, place)
+        found = _LINE_END.search(self.text, place)
         return found.end() if found else len(self.text)
 
     def header_start(self) -> int:
@@ -75,9 +86,8 @@ class Editor:
         node = entry.node
         style = node.style if isinstance(node, Scalar) and node.style in "'\"" else ""
         anchor = re.match(r"&\S+\s+|", self.text[node.start : node.end])
-        tail = (
-            self.newline if self.text[node.end - 1] in "\r\n" else ""
-        )  # a block scalar's last line
+        is_block_scalar = self.text[node.end - 1] in "\r\n"
+        tail = self.newline if is_block_scalar else ""
         self.splice(
             node.start + (anchor.end() if anchor else 0),
             node.end,
@@ -125,21 +135,18 @@ class Editor:
         elif flow:
             self._add_flow(node, values, ours)
         elif values:
-            dash = self.text.rindex(
-                "-",
-                0,
-                (after or node.items[0]).start
-                + (not after and node.items[0].end == node.items[0].start),
-            )
-            first = self.line_start(dash)
-            lead = " " * (dash - first) + "- "
-            if gap := re.compile(r"-( +)\S").match(self.text, dash):
-                lead = lead[:-1] + gap[1]
-            self._add_lines(
-                self.line_end(after.end - 1) if after else first,
-                [lead + each for each in values],
-                ours,
-            )
+            self._add_block(node, values, ours, after)
+
+    def _add_block(self, node: Sequence, values: list[str], ours: bool, after: Node | None) -> None:
+        """The new lines are indented as their neighbour is."""
+        neighbour = after or node.items[0]
+        is_empty = neighbour.end == neighbour.start  # then it may stand at its own dash
+        dash = self.text.rindex("-", 0, neighbour.start + 1 if is_empty else neighbour.start)
+        first = self.line_start(dash)
+        gap = re.compile(r"-( +)\S").match(self.text, dash)
+        lead = " " * (dash - first) + "-" + (gap[1] if gap else " ")
+        place = self.line_end(after.end - 1) if after else first
+        self._add_lines(place, [lead + each for each in values], ours)
 
     def add_variables(self, variables: dict[str, str]) -> None:
         root = self.file.root
@@ -160,7 +167,7 @@ class Editor:
             if unended and not any(start == place for start, _, _ in self._edits):
                 self.splice(place, place, self.newline)
             self.splice(
-                place, place, "".join(f"{line}{f'  {MARK}' * ours}{self.newline}" for line in lines)
+                place, place, "".join(f"{line}{_mark(ours)}{self.newline}" for line in lines)
             )
 
     def _add_flow(self, node: Sequence | Mapping, values: list[str], ours: bool) -> None:
@@ -211,22 +218,21 @@ class Editor:
         anchor = holder.keys.get(key) or holder.keys["dependencies"]
         indent = " " * anchor.column
         if holder.flow:
-            lines = "".join(
-                f"{self.newline}{indent}  {each},{f'  {MARK}' * ours}" for each in values
-            )
-            body = f"{brackets[0]}{lines}{self.newline}{indent}{brackets[1]}"
+            inside = "".join(f"{self.newline}{indent}  {each},{_mark(ours)}" for each in values)
+            body = f"{brackets[0]}{inside}{self.newline}{indent}{brackets[1]}"
             if key in holder.keys:
                 self.splice(holder.values[key].start, holder.values[key].end, f" {body}")
             else:
                 self.splice(anchor.start, anchor.start, f'"{key}": {body}, ')
             return
-        lines_ = [f"{indent}  {'- ' * (brackets == '[]')}{each}" for each in values]
+        dash = "- " if brackets == "[]" else ""
+        lines = [f"{indent}  {dash}{each}" for each in values]
         if key in holder.keys:
             null = holder.values[key]
             if null.end > null.start:
                 self.splice(null.start, null.end, "")
-            self._add_lines(self.line_end(anchor.end), lines_, ours)
+            self._add_lines(self.line_end(anchor.end), lines, ours)
         else:
             place = self.line_start(anchor.start)
-            self.splice(place, place, f"{indent}{key}:{f'  {MARK}' * ours}{self.newline}")
-            self._add_lines(place, lines_, ours)
+            self.splice(place, place, f"{indent}{key}:{_mark(ours)}{self.newline}")
+            self._add_lines(place, lines, ours)

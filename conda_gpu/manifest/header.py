@@ -12,7 +12,7 @@ from ..model.versions import ComputeCapability, CudaVersion, DriverVersion, Vers
 _LEAD = "# conda-gpu: "
 LINES = re.compile(rf"^{_LEAD}.*(?:\n|$)", re.MULTILINE)
 _TARGET = re.compile(rf"^{_LEAD}pinned for (.+) on ([\w-]+)\s*$", re.MULTILINE)
-_MACHINE = re.compile(r"(.+), driver ([\d.]+) \(CUDA (\d+\.\d+)\)(?:, glibc (\d+\.\d+))?")
+_MACHINE = re.compile(r"(.+), driver (\d+(?:\.\d+)*) \(CUDA (\d+\.\d+)\)(?:, glibc (\d+\.\d+))?")
 _GPU = re.compile(r" *(?:(\d{1,2}) x )?([^+]+?) \((\d+\.\d+)\)")
 _OPTIONS = re.compile(rf"^{_LEAD}with (.+)$", re.MULTILINE)
 _REPEATED = re.compile(rf"^{_LEAD}repeats your `(.+)`\s*$", re.MULTILINE)

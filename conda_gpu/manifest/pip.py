@@ -36,6 +36,13 @@ _LONG_NAMES = {
     "-e": "--editable",
 }
 _INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
+#: An option or a name, and then a file, a folder or a URL, up to its extras, marker or options.
+#: A URL may hold a `;`, so only one with a space beside it starts a marker there.
+PLACE = re.compile(
+    r"(?:(?:--[\w-]+\b|-\w)[\s=]*)?(?:[\w.-]+ ?(?:\[[^]]*\])? ?@ ?)?"
+    r"""(?P<quoted>(?P<quote>["']?)(?P<place>(?P<scheme>[\w+]+://)?.+?)"""
+    r"(?: ?(?P<extras>\[[\w., -]*\]))?(?P=quote))(?= ;| --|$|(?(scheme); |;))"
+)
 #: The folder of one toolkit's builds, at the end of an index's URL.
 INDEX_TAG = re.compile(r"(?<=/)(cu\d{2,3}|cpu)(?=/?$|/\w+_stable\.html$)")
 
@@ -70,6 +77,12 @@ class PipLine:
         """The line without the options that follow a requirement, such as `--hash`."""
         return self.text.partition(" --")[0]
 
+    @cached_property
+    def place(self) -> str:
+        """The file, folder or URL of a direct line or of an option, without extras or a marker."""
+        found = PLACE.match(self.text)
+        return found["place"] if found else ""
+
     @property
     def hashes(self) -> list[str]:
         return re.findall(r" --hash[= ](\w+:\w+)", self.text)
@@ -99,7 +112,7 @@ class PipLine:
             return ""
         return f"{name} @ {location if '://' in location else f'file:{file_name}'}"
 
-    @property
+    @cached_property
     def name(self) -> str:
         return canonicalize_name(self.requirement.name) if self.requirement else ""
 
@@ -160,8 +173,7 @@ def check_lines(manifest: Manifest) -> None:
     """Refuse a line that is neither an option, a requirement nor a place that exists."""
     for line in map(PipLine, manifest.pip):
         _check_text(line)
-        place = (line.option[1] or line.subject).partition(";")[0].partition("[")[0].strip()
-        path = local_path(place, manifest.folder)
+        path = local_path(line.place, manifest.folder)
         asks = line.installs and not line.requirement
         if path and (asks or line.option[0] == "--constraint") and not os.path.exists(path):
             shown = line.line.text[:100]
@@ -237,6 +249,25 @@ def _expanded(lines: Iterable[Line], folder: Path, top: Path, seen: set[Path]) -
             if not os.path.isfile(path):
                 raise _bad(line, f"the requirements file {path} does not exist")
             yield from _expanded(file_lines(path), path.parent, top, seen)
+
+
+def constraint_lines(path: Path) -> Iterator[Line]:
+    """Those of a constraints file, and of the local files that it includes."""
+    return _constraint_lines(path, set())
+
+
+def _constraint_lines(path: Path, seen: set[Path]) -> Iterator[Line]:
+    if path.resolve() in seen:
+        return
+    seen.add(path.resolve())
+    for line in map(PipLine, file_lines(path)):
+        included = local_path(line.option[1], path.parent)
+        if not included or line.option[0] not in ("--requirement", "--constraint"):
+            yield line.line
+        elif len(seen) > MAX_INCLUDED_FILES:
+            raise _bad(line.line, f"more than {MAX_INCLUDED_FILES} constraints files are included")
+        else:
+            yield from _constraint_lines(included, seen)
 
 
 def local_path(location: str, folder: Path) -> Path | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -82,10 +83,7 @@ def parse_file(path: Path, text: Text) -> EnvFile:
     marks = [found.end() - 2 for found in _TEMPLATE.finditer(text.content)]
     try:
         file = _parsed(path, text)
-        values = [entry.node for entry in file.variables.values()]
-        marks = [
-            mark for mark in marks if not any(each.start <= mark < each.end for each in values)
-        ]
+        marks = _outside(marks, [entry.node for entry in file.variables.values()])
         if not marks:
             return file
     except BadInput:
@@ -94,6 +92,14 @@ def parse_file(path: Path, text: Text) -> EnvFile:
     line = text.content.count("\n", 0, marks[0]) + 1
     message = f"{path}, line {line}: this is a template, not an environment file."
     raise BadInput(message, "Render it first.", Code.BAD_FILE)
+
+
+def _outside(marks: list[int], nodes: list[Node]) -> list[int]:
+    """`marks` are offsets, in order."""
+    inside = set()
+    for node in nodes:
+        inside.update(marks[bisect_left(marks, node.start) : bisect_left(marks, node.end)])
+    return [mark for mark in marks if mark not in inside]
 
 
 def _parsed(path: Path, text: Text) -> EnvFile:

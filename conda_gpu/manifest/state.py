@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ..model.codes import Code
 from ..model.errors import BadInput
@@ -40,9 +41,7 @@ def read_state(prefix: Path) -> State:
     if not path.exists():
         return State()
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] != FORMAT:
-            raise ValueError(f"its format {stored['format']} needs a newer conda-gpu")
+        stored = _stored(path)
         return State(
             target=replace(target_from_json(stored["target"]), source="environment"),
             allow_cpu=frozenset(stored["allow_cpu"]),
@@ -57,6 +56,13 @@ def read_state(prefix: Path) -> State:
     except (ValueError, KeyError, TypeError) as error:
         fix = "Remove it, and state the target with --gpu and --driver."
         raise BadInput(f"{path} cannot be read: {error}.", fix, Code.BAD_FILE) from error
+
+
+def _stored(path: Path) -> Any:
+    stored = json.loads(path.read_bytes())
+    if stored["format"] != FORMAT:
+        raise ValueError(f"its format {stored['format']} needs a newer conda-gpu")
+    return stored
 
 
 def _texts(stored: object) -> tuple[str, ...]:
@@ -86,9 +92,7 @@ def read_acceptances(prefix: Path) -> frozenset[Acceptance]:
     if not path.exists():
         return frozenset()
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] != FORMAT:
-            raise ValueError(f"its format {stored['format']} needs a newer conda-gpu")
+        stored = _stored(path)
         return frozenset(
             Acceptance(Code(each["code"]), str(each["package"])) for each in stored["accepted"]
         )

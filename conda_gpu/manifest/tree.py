@@ -36,7 +36,6 @@ class Scalar(Node):
     value: str
     #: Its quote character, or "" when it has none.
     style: str = ""
-    anchored: bool = False
 
     @property
     def null(self) -> bool:
@@ -110,7 +109,7 @@ class _Builder:
                 raise YamlFault(mark.line + 1, f"the alias *{event.anchor} has no anchor before it")
             return Alias(*place, self.anchors[event.anchor])
         if isinstance(event, events.ScalarEvent):
-            node = Scalar(*place, event.value, event.style or "", bool(event.anchor))
+            node = Scalar(*place, event.value, event.style or "")
         elif isinstance(event, events.SequenceStartEvent):
             node = Sequence(*place, bool(event.flow_style))
             node.items = list(self._children(node, depth))

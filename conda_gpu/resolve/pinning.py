@@ -10,13 +10,13 @@ from ..conda_api.specs import MatchSpec
 from ..manifest import header
 from ..manifest.adding import with_pip_block
 from ..manifest.convert import applied
-from ..manifest.edit import Editor, scalar
+from ..manifest.edit import Editor, last_node, scalar
 from ..manifest.following import Followed, followed_by
 from ..manifest.joining import by_name, joined
 from ..manifest.read import Entry, EnvFile, parse_file
 from ..manifest.specs import spec_text
 from ..manifest.tree import Mapping as YamlMapping
-from ..manifest.tree import Node, resolved
+from ..manifest.tree import resolved
 from ..model.lock import Lock
 from ..model.versions import Version
 from ..system.files import Text
@@ -41,7 +41,9 @@ def with_specs(file: EnvFile, specs: Sequence[MatchSpec]) -> EnvFile:
             editor.replace(present.pop(spec.name), spec_text(spec))
             specs = [each for each in specs if each is not spec]
     added = [spec_text(spec) for spec in specs if spec.name not in present]
-    editor.add(file.root, "dependencies", added, ours=False, after=_last(file.conda, ours=False))
+    editor.add(
+        file.root, "dependencies", added, ours=False, after=last_node(file.conda, ours=False)
+    )
     return editor.result()
 
 
@@ -125,10 +127,6 @@ def _without_hidden_lines(file: EnvFile, pinned_names: Container[str]) -> EnvFil
     return file
 
 
-def _last(entries: Sequence[Entry], ours: bool | None = None) -> Node | None:
-    return next((entry.node for entry in reversed(entries) if ours in (None, entry.ours)), None)
-
-
 def _sync(
     editor: Editor, holder: YamlMapping, key: str, entries: Sequence[Entry], pins: Sequence[str]
 ) -> None:
@@ -141,7 +139,8 @@ def _sync(
                 editor.replace(entry, missing.pop(0))
             else:
                 editor.remove(entry)
-    editor.add(holder, key, missing, ours=True, after=_last(entries, ours=True) or _last(entries))
+    after = last_node(entries, ours=True) or last_node(entries, ours=False)
+    editor.add(holder, key, missing, ours=True, after=after)
 
 
 def _sync_variables(editor: Editor, variables: Mapping[str, str]) -> None:

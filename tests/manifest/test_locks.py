@@ -11,7 +11,7 @@ from support.lock_files import FORMATS, conda_lock, explicit
 from conda_gpu.manifest.locks.conda_lock import conda_lock_text
 from conda_gpu.manifest.locks.model import MAX_BYTES, Entry, LockFile, Section
 from conda_gpu.manifest.locks.origin import Origin
-from conda_gpu.manifest.locks.places import portable, usable
+from conda_gpu.manifest.locks.places import places_with_variables, portable, usable
 from conda_gpu.manifest.locks.read import is_lock, read_lock
 from conda_gpu.model.errors import BadInput
 
@@ -147,8 +147,8 @@ def test_an_environment_file_is_no_lock_whatever_its_name():
 )
 def test_a_variable_takes_the_place_of_a_credential(monkeypatch, url, written, kept):
     monkeypatch.setenv("KEY", "SECRET")
-    assert kept in portable(url, [written])
-    assert "SECRET" not in portable(url, [written])
+    assert kept in portable(url, places_with_variables([written]))
+    assert "SECRET" not in portable(url, places_with_variables([written]))
 
 
 def test_a_login_goes_only_to_its_own_channel():

@@ -7,7 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conda_gpu.manifest.pip import MAX_LINE_LENGTH, PipLine, check_lines, cpu_form, with_includes
+from conda_gpu.manifest.pip import (
+    MAX_LINE_LENGTH,
+    PipLine,
+    check_lines,
+    constraint_lines,
+    cpu_form,
+    with_includes,
+)
 from conda_gpu.manifest.read import parse_file
 from conda_gpu.model.errors import BadInput
 from conda_gpu.model.manifest import Line, Manifest
@@ -64,4 +71,33 @@ def test_a_long_run_of_spaces_takes_no_time(line):
     text = Text(f"dependencies:\n- pip:\n{line.format(' ' * 200_000)}\n")
     start = time.process_time()
     manifest_of(parse_file(Path("environment.yml"), text), FileOptions())
+    assert time.process_time() - start < 5
+
+
+@given(
+    st.sampled_from(["", "-e ", "--editable=", "name @ ", "name[a]@"]),
+    st.sampled_from(
+        ["./a", "../[work]/a", "./it's", "file:///a/[b]/c", "https://[::1]/a;b.tar.gz", "./a b"]
+    ),
+    st.sampled_from(["", "[gpu]", " [gpu, test]"]),
+    st.sampled_from(["", " ; os_name == 'posix'", "; os_name == 'posix'", " --hash=sha256:00"]),
+)
+def test_a_place_is_found_however_it_is_written(start, place, extras, tail):
+    assert PipLine(Line(start + place + extras + tail)).place == place
+
+
+def test_a_quoted_place_is_found():
+    assert PipLine(Line('-e "./a b[gpu]"')).place == "./a b"
+
+
+def test_constraints_files_that_include_each_other():
+    Path("a.txt").write_text("one<2\n-c b.txt\n")
+    Path("b.txt").write_text("-r a.txt\ntwo<3\n")
+    assert [each.text for each in constraint_lines(Path("a.txt"))] == ["one<2", "two<3"]
+
+
+def test_many_variables_with_braces_take_no_time():
+    variables = "".join(f"  V{number}: a{{{{b}}}}\n" for number in range(10_000))
+    start = time.process_time()
+    parse_file(Path("environment.yml"), Text(f"dependencies: []\nvariables:\n{variables}"))
     assert time.process_time() - start < 5

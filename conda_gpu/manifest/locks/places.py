@@ -14,17 +14,21 @@ from ..pip import local_path
 _URL = re.compile(r"[\w+]+://\S+")
 
 
-def portable(url: str, written: Iterable[str]) -> str:
-    """Without credentials. Where the user has written `${NAME}` for one, that takes its place."""
+def places_with_variables(written: Iterable[str]) -> list[str]:
+    """The URLs in the user's channels and pip lines that hold a `${NAME}`."""
+    urls = (url.rstrip("/") for text in written for url in _URL.findall(text))
+    return list(dict.fromkeys(filter(REFERENCE.search, urls)))
+
+
+def portable(url: str, places: Iterable[str]) -> str:
+    """Without credentials. Where one of `places` has a variable for one, that takes its place."""
     public = redact(url)
-    for place in (found for text in written for found in _URL.findall(text)):
-        if REFERENCE.search(place):
-            start = place.rstrip("/")
-            filled = redact(os.path.expandvars(start))
-            if public.startswith(filled):
-                return redact(start) + public.removeprefix(filled)
-            if (site := _site(filled)) and _site(public) == site and _has_login(start):
-                return redact(_site(start)) + public.removeprefix(site)
+    for place in places:
+        filled = redact(os.path.expandvars(place))
+        if public.startswith(filled):
+            return redact(place) + public.removeprefix(filled)
+        if (site := _site(filled)) and _site(public) == site and _has_login(place):
+            return redact(_site(place)) + public.removeprefix(site)
     return public
 
 

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from ...conda_api.disk import compute_sum
 from ...manifest.locks.model import Entry, Section
 from ...manifest.locks.origin import Origin
-from ...manifest.locks.places import portable, relative
+from ...manifest.locks.places import places_with_variables, portable, relative
 from ...manifest.pip import PipLine, local_path
 from ...model.artifact import Artifact, Kind
 from ...model.codes import Code
@@ -25,6 +25,7 @@ from ...model.lock import Lock
 from ...model.manifest import Line
 from ...system.redact import redact
 from ..wheels.problem import Source, source_of
+from ..wheels.source_tree import extras_of
 from ..wheels.web import Unavailable, Web
 from .commits import at_a_commit, commit_in
 from .freshness import project_digest
@@ -35,17 +36,18 @@ _FOUND_BY_PLANNING = (Code.PIP_OVERLAP, Code.LIBRARY_MISSING, Code.NUMPY_MISMATC
 def section_of(lock: Lock, origin: Origin, folder: Path, channels: Sequence[str]) -> Section:
     """`folder` is the lock file's. `channels` are as the user wrote them, with their variables."""
     manifest, written = lock.manifest, [*channels, *(line.text for line in lock.manifest.pip)]
-    entries = [_conda_entry(each, written) for each in lock.conda_packages]
+    places = places_with_variables(written)
+    entries = [_conda_entry(each, places) for each in lock.conda_packages]
     builds = {}
     for wheel in lock.wheels:
-        entries.append(_pip_entry(wheel, written, folder))
+        entries.append(_pip_entry(wheel, written, places, folder))
         if wheel.kind is Kind.SOURCE:
             builds[entries[-1].name] = _how_built(wheel)
     origin = replace(
         origin,
         conda=tuple(redact(line.text) for line in manifest.conda),
         pip=tuple(redact(line.text) for line in manifest.pip),
-        channels=tuple(portable(each, written) for each in lock.channels),
+        channels=tuple(portable(each, places) for each in lock.channels),
         allow_cpu=tuple(sorted(lock.allow_cpu)),
         build_tools=lock.build_tools,
         specs=tuple(map(redact, lock.specs)),
@@ -71,14 +73,16 @@ def _index(pin: str) -> str:
     return redact(PipLine(Line(pin)).index)
 
 
-def _conda_entry(package: Artifact, written: Sequence[str]) -> Entry:
+def _conda_entry(package: Artifact, places: Sequence[str]) -> Entry:
     record: Any = package.source
     sha256, md5 = (record.get(kind, None) or "" for kind in ("sha256", "md5"))
-    url = portable(record.url, written)
+    url = portable(record.url, places)
     return Entry("conda", record.name, record.version, url, sha256, md5, tuple(record.depends))
 
 
-def _pip_entry(package: Artifact, written: Sequence[str], folder: Path) -> Entry:
+def _pip_entry(
+    package: Artifact, written: Sequence[str], places: Sequence[str], folder: Path
+) -> Entry:
     source = source_of(package)
     url = at_a_commit(_url(source))
     path = local_path(url, folder)
@@ -101,7 +105,7 @@ def _pip_entry(package: Artifact, written: Sequence[str], folder: Path) -> Entry
         "pip",
         name,
         package.version or "0",
-        portable(url, written),
+        portable(url, places),
         sha256,
         depends=tuple(depends),
         direct=direct,
@@ -125,9 +129,7 @@ def _url(source: Source) -> str:
     """A repository's has its commit, and the folder within it."""
     if not (source.file.direct or not source.file.url):
         return source.file.url
-    line = PipLine(Line(source.file.direct or source.requirement))
-    place = line.option[1] or (line.requirement and line.requirement.url) or line.subject
-    place = place.partition(" ;")[0].partition("[")[0].strip()
+    place = PipLine(Line(source.file.direct or source.requirement)).place
     path = local_path(place, source.settings.folder)
     return path.resolve().as_uri() if path else place
 
@@ -150,11 +152,11 @@ def _name_from(url: str, path: Path | None) -> str:
 
 def _how_built(package: Artifact) -> dict[str, Any]:
     source = source_of(package)
-    extras = re.search(r"\[[\w\s,.-]*\]", source.requirement.partition(";")[0])
+    extras = ",".join(extras_of(source))
     return {
         "named": _is_named(package),
         "version": package.version,
-        "extras": extras[0] if extras else "",
+        "extras": f"[{extras}]" if extras else "",
         "editable": source.requirement.startswith("-e "),
         "config_settings": [*map(redact, source.config_settings)],
         "deferred": source.deferred,

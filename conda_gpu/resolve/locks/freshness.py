@@ -13,7 +13,7 @@ from pathlib import Path
 
 import tomli
 
-from ...manifest.pip import PipLine, file_lines, local_path
+from ...manifest.pip import PipLine, constraint_lines, local_path
 from ...manifest.specs import parse_spec, spec_text
 from ...model.manifest import Manifest
 from ...system.files import read_text
@@ -41,11 +41,9 @@ def content_hash(manifest: Manifest, channels: Sequence[str], variables: Mapping
 def _local_inputs(manifest: Manifest) -> Iterator[str]:
     """What the constraints files and the local projects say."""
     for line in map(PipLine, manifest.pip):
-        named = line.requirement and line.requirement.url
-        place = (line.option[1] or named or line.subject).partition(";")[0].partition("[")[0]
-        path = local_path(place.strip(), manifest.folder)
+        path = local_path(line.place, manifest.folder)
         if path and line.option[0] == "--constraint" and path.is_file():
-            yield from (redact(each.text) for each in file_lines(path))
+            yield from (redact(each.text) for each in constraint_lines(path))
         elif path and line.is_direct and path.is_dir():
             yield project_digest(path)
 
@@ -59,7 +57,8 @@ def project_digest(folder: Path) -> str:
     project = declared.get("project")
     needs = {key: project.get(key) for key in _NEEDS} if isinstance(project, dict) else {}
     scripts = []
-    if not needs or {*_NEEDS} & {*(needs["dynamic"] or ())}:
+    dynamic = needs.get("dynamic")
+    if not needs or (isinstance(dynamic, list) and any(key in dynamic for key in _NEEDS)):
         names = ("setup.py", "setup.cfg", "requirements.txt")
         found = (folder / name for name in names if (folder / name).is_file())
         scripts = [path.read_bytes().decode(errors="replace").splitlines() for path in found]
