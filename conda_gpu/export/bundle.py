@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ from ..model.codes import Code
 from ..model.errors import BadInput
 from ..resolve.locks.records import PartialRecord
 from ..resolve.wheels.problem import source_of
+from ..rules.builds import spec_name
 from ..sync.cache import unpacked
 from ..sync.download import fetch_file, is_intact
 from ..sync.workers import Progress, Tick, in_parallel
@@ -180,29 +182,17 @@ def _fields(record: PackageRecord) -> dict[str, object]:
 
 
 def _environment(locked: Locked, pip: list[str]) -> str:
-    """The channel holds one build of each package, so names are enough; planning judges
-    them anew.
-    """
+    """The channel holds one build of each package, so a name is enough. Planning judges it anew."""
     present = {record.name for record in locked.records}
-    names = [
-        name
-        for name in dict.fromkeys(MatchSpec(spec).name for spec in locked.specs)
-        if name in present
-    ]
-    needed = {MatchSpec(spec).name for record in locked.records for spec in record.depends} | {
-        *names
-    }
-    lines = header_lines(
-        Header(locked.target, locked.lock.allow_cpu, locked.lock.build_tools), "environment.yml"
-    )
-    lines = [line for line in lines if "conda env create" not in line]
+    asked = dict.fromkeys(MatchSpec(spec).name for spec in locked.specs)
+    names = [name for name in asked if name in present]
+    needed = {spec_name(spec) for record in locked.records for spec in record.depends}
+    roots = (each for each in locked.records if each.name not in needed and each.name not in asked)
+    specs = [*names, *(write_spec(each.name, each.version, each.build) for each in roots)]
+    header = Header(locked.target, locked.lock.allow_cpu, locked.lock.build_tools)
+    lines = [line for line in header_lines(header, "") if "conda env create" not in line]
     lines += [f"name: {scalar(locked.name)}", "channels:", "  - ./channel", "dependencies:"]
-    lines += [f"  - {scalar(name)}" for name in names]
-    lines += [
-        f"  - {scalar(write_spec(r.name, r.version, r.build))}"
-        for r in locked.records
-        if r.name not in needed
-    ]
+    lines += [f"  - {scalar(spec)}" for spec in specs]
     if pip:
         lines += ["  - pip:", *(f"      - {scalar(line)}" for line in pip)]
     if locked.variables:
@@ -214,47 +204,39 @@ def _environment(locked: Locked, pip: list[str]) -> str:
 def open_bundle(folder: Path) -> EnvFile:
     """Its environment file, once every file has been checked."""
     if not (folder / SUMS).is_file():
-        raise BadInput(
-            f"{folder} is a folder, but not a finished bundle: it has no {SUMS}.",
-            code=Code.BAD_FILE,
-        )
-    listed = {
-        name: digest
-        for digest, _, name in (
-            line.partition("  ") for line in read_text(folder / SUMS).content.splitlines() if line
-        )
-    }
-    used = {
-        path.relative_to(folder).as_posix()
-        for pattern in ("channel/*/*", "wheels/*")
-        for path in folder.glob(pattern)
-        if not path.name.startswith(".")
-    }
+        message = f"{folder} is a folder, but not a finished bundle: it has no {SUMS}."
+        raise BadInput(message, code=Code.BAD_FILE)
+    if faults := _faults(folder):
+        message = f"The bundle is not whole: {'; '.join(faults[:5])}."
+        raise BadInput(message, "Copy it again.", Code.BAD_FILE)
+    if (version := _format(folder)) != FORMAT:
+        message = f"{folder} is a bundle of format {version}, which needs a newer conda-gpu."
+        raise BadInput(message, code=Code.BAD_FILE)
+    return read_file(folder / "environment.yml")
+
+
+def _faults(folder: Path) -> list[str]:
+    """Of the files that are listed, and of those that an installation would use."""
+    rows = (line.partition("  ") for line in read_text(folder / SUMS).content.splitlines() if line)
+    digests = {name: digest for digest, _, name in rows}
+    packages = (*folder.glob("channel/*/*"), *folder.glob("wheels/*"))
+    used = (path.relative_to(folder).as_posix() for path in packages if path.name[0] != ".")
+    names = sorted({*digests, *used, "bundle.json", "environment.yml"})
 
     def fault(name: str) -> str:
         path = folder / name
-        if name not in listed or os.path.isabs(name) or ".." in PurePosixPath(name).parts:
+        if name not in digests or os.path.isabs(name) or ".." in PurePosixPath(name).parts:
             return f"{path} is not listed in {SUMS}"
         if not path.is_file():
             return f"{path} is missing"
-        return f"{path} is damaged" if compute_sum(path, "sha256") != listed[name] else ""
+        return f"{path} is damaged" if compute_sum(path, "sha256") != digests[name] else ""
 
     with ThreadPoolExecutor(4) as pool:
-        if faults := list(
-            filter(
-                None, pool.map(fault, sorted({*listed, *used, "bundle.json", "environment.yml"}))
-            )
-        ):
-            raise BadInput(
-                f"The bundle is not whole: {'; '.join(faults[:5])}.",
-                "Copy it again.",
-                Code.BAD_FILE,
-            )
-    if (
-        version := json.loads((folder / "bundle.json").read_bytes()).get("conda_gpu_bundle")
-    ) != FORMAT:
-        raise BadInput(
-            f"{folder} is a bundle of format {version}, which needs a newer conda-gpu.",
-            code=Code.BAD_FILE,
-        )
-    return read_file(folder / "environment.yml")
+        return list(filter(None, pool.map(fault, names)))
+
+
+def _format(folder: Path) -> object:
+    path = folder / "bundle.json"
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        return json.loads(path.read_bytes())["conda_gpu_bundle"]
+    raise BadInput(f"{path} does not say which format the bundle has.", code=Code.BAD_FILE)

@@ -23,7 +23,7 @@ from ..system.redact import has_secret_parameter, redact
 from . import container_sources
 from .copying import copy_step, files_with_credentials, package_steps
 from .local import Context, PipInputs, pip_inputs
-from .model import Locked, explicit_lines, one_line, printable
+from .model import Locked, explicit_lines, one_line, printable, shell_word
 
 #: Not under /tmp, which is the host's while Apptainer builds.
 PREFIX, WORK = "/opt/env", "/opt/conda-gpu"
@@ -184,7 +184,7 @@ def _entry_steps(locked: Locked) -> list[str]:
 
 def pip_steps(build: Build) -> list[str]:
     locked, runs = build.locked, build.locked.pip_runs
-    folder = _word(build.pip.main.in_container(build.pip.folder))
+    folder = shell_word(build.pip.main.in_container(build.pip.folder))
     entering = f"mkdir -p {folder} && cd {folder} && {ENTRY}"
     steps = _before_builds(locked)
     for number, batch in enumerate(runs.batches, 1):
@@ -205,7 +205,7 @@ def pip_steps(build: Build) -> list[str]:
     if build.pip_variables:
         steps.append(_FORGET_URLS)
     spent = (build.pip.in_container(path) for path in _spent_sources(build))
-    return steps + [f"rm -rf {_word(path)}" for path in spent]
+    return steps + [f"rm -rf {shell_word(path)}" for path in spent]
 
 
 def _before_builds(locked: Locked) -> list[str]:
@@ -221,7 +221,7 @@ def _before_builds(locked: Locked) -> list[str]:
 def _building_pip(locked: Locked, package: Artifact) -> str:
     """A command that takes the options of `pip install`."""
     given = container_sources.build_variables(package, locked, PREFIX)
-    words = ["env", *(f"{name}={_word(value)}" for name, value in given.items())]
+    words = ["env", *(f"{name}={shell_word(value)}" for name, value in given.items())]
     words += ["python", f"{WORK}/container_build.py", f"--src={PREFIX}/src"]
     words.append(f"--hosts={','.join(container_sources.hosts(package, locked))}")
     if source_of(package).settings.flag("no-build-isolation"):
@@ -250,10 +250,6 @@ def _spent_sources(build: Build) -> list[Path]:
             path.is_relative_to(each) or each.is_relative_to(path) for each in build.editable
         )
     ]
-
-
-def _word(text: object) -> str:
-    return shlex.quote(printable(str(text)))
 
 
 def copy_steps(build: Build, context: Context, origin: str, root: str) -> list[str]:

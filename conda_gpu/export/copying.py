@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from .local import ARCHIVES, Context, PipInputs, Source
-from .model import printable
+from .model import shell_word
 from .private import holds_secret
 
 #: Hidden files and folders are left out too, and so are environments.
@@ -62,8 +61,8 @@ def copy_step(
     source: Source, context: Context, private: Sequence[Path], origin: str, root: str
 ) -> str:
     """`origin` and `root` are shell words: where the context and the container's `/` lie."""
-    inside = _word(source.folder.relative_to(context.folder).as_posix())
-    copy = f"{root}{_word(str(context.in_container(source.folder)))}"
+    inside = shell_word(source.folder.relative_to(context.folder).as_posix())
+    copy = f"{root}{shell_word(context.in_container(source.folder))}"
     return (
         f"mkdir -p {copy} && (cd {origin}/{inside} && find {_search(source, private)} \\\n"
         f"    -exec cp -Pf --parents -t {copy} {{}} +)"
@@ -72,11 +71,11 @@ def copy_step(
 
 def package_steps(names: Sequence[str], context: Context, origin: str, root: str) -> list[str]:
     """For conda packages in one folder."""
-    copy = f"{root}{_word(str(context.place))}"
+    copy = f"{root}{shell_word(context.place)}"
     steps = []
     for start in range(0, len(names), _FILES_PER_STEP):
         words = " \\\n    ".join(
-            _word(f"./{name}") for name in names[start : start + _FILES_PER_STEP]
+            shell_word(f"./{name}") for name in names[start : start + _FILES_PER_STEP]
         )
         steps.append(f"mkdir -p {copy} && (cd {origin} && cp -t {copy} \\\n    {words})")
     return steps
@@ -86,7 +85,7 @@ def _search(source: Source, private: Sequence[Path]) -> str:
     """The arguments of a `find` that runs in the source's folder."""
     path = source.path
     if source.is_file:
-        return _word(f"./{path.name}")
+        return shell_word(f"./{path.name}")
     if source.kind == "links":
         names = " -o ".join(f"-name '*{suffix}'" for suffix in (*ARCHIVES, ".html"))
         return rf". -maxdepth 1 ! -type d \( {names} \)"
@@ -94,7 +93,7 @@ def _search(source: Source, private: Sequence[Path]) -> str:
         r"\( -name '.*' -o -name __pycache__ \) -prune -o",
         r"-type d -exec test -e {}/pyvenv.cfg -o -e {}/conda-meta \; -prune -o",
         r"\( -type f -o -type l \)",
-        *_in_rows([f"! -iname {_word(pattern)}" for pattern in _PRIVATE_FILES]),
+        *_in_rows([f"! -iname {shell_word(pattern)}" for pattern in _PRIVATE_FILES]),
         *(f"! -path {_exactly(each, path)}" for each in private if each.is_relative_to(path)),
     ]
     return " \\\n    ".join([". -mindepth 1", *tests])
@@ -107,8 +106,4 @@ def _in_rows(words: list[str], width: int = 4) -> list[str]:
 def _exactly(path: Path, folder: Path) -> str:
     """A pattern of `find` for this one path."""
     relative = f"./{path.relative_to(folder).as_posix()}"
-    return _word(re.sub(r"[\[\]*?\\]", r"\\\g<0>", relative))
-
-
-def _word(text: str) -> str:
-    return shlex.quote(printable(text))
+    return shell_word(re.sub(r"[\[\]*?\\]", r"\\\g<0>", relative))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -87,6 +88,10 @@ def printable(text: str) -> str:
             f"{text[:60]!r} holds a line break or control character, and cannot be exported."
         )
     return text
+
+
+def shell_word(text: object) -> str:
+    return shlex.quote(printable(str(text)))
 
 
 def one_line(text: str) -> str:

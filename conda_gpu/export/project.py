@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import io
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import SingleQuotedScalarString as Quoted
 
 from ..conda_api.specs import MatchSpec
+from ..manifest.joining import by_name
 from ..manifest.specs import write_spec
 from ..system.redact import redact
 from .model import Locked
@@ -56,12 +56,9 @@ def _specs(locked: Locked) -> dict[str, str]:
     """By name."""
     if locked.is_exact:
         return {each.name: f"{each.name}={each.version}={each.build}" for each in locked.records}
-    by_name: dict[str, list[MatchSpec]] = defaultdict(list)
-    for spec in map(MatchSpec, locked.specs):
-        by_name[spec.name].append(spec)
+    asked = by_name(map(MatchSpec, locked.specs))
     versions = {record.name: record.version for record in locked.records}
-    present = (name for name in by_name if name in versions)
-    return {name: _spec(name, by_name[name], versions[name]) for name in present}
+    return {name: _spec(name, asked[name], versions[name]) for name in asked if name in versions}
 
 
 def _channels(locked: Locked) -> list[str]:

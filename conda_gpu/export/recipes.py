@@ -21,7 +21,7 @@ from .container import (
     variables,
 )
 from .local import Context
-from .model import Locked, one_line, printable
+from .model import Locked, one_line, shell_word
 
 BUILDER, BASE = "condaforge/miniforge3:latest", "debian:stable-slim"
 _NETRC = "/root/.netrc"
@@ -41,10 +41,6 @@ class Recipe:
 def _from_folder(build: Build, path: Path) -> str:
     """A path as a shell word, for a command that is run in the environment file's folder."""
     return shlex.quote(Path(os.path.relpath(path, build.locked.folder)).as_posix())
-
-
-def _absolute(context: Context) -> str:
-    return shlex.quote(printable(str(context.folder)))
 
 
 def _recipe_word(build: Build, path: Path) -> str:
@@ -71,7 +67,7 @@ def _docker_commands(build: Build, path: Path) -> tuple[str, str]:
     building, running = ["docker build"], ["docker run --rm -it"]
     building.append(f"--platform {MACHINES[locked.target.platform][0]}")
     for context in build.named_contexts:
-        building.append(f"--build-context {context.name}={_absolute(context)}")
+        building.append(f"--build-context {context.name}={shell_word(context.folder)}")
     if build.needs_netrc:
         building.append("--secret id=netrc,src=$HOME/.netrc")
     building += [f"--secret id={variable}" for variable in build.pip_variables]
@@ -138,7 +134,7 @@ def _setup_steps(build: Build) -> list[str]:
     root = '"${APPTAINER_ROOTFS:-${SINGULARITY_ROOTFS:?}}"'
     steps = copy_steps(build, build.pip.main, _from_folder(build, build.pip.main.folder), root)
     for context in build.named_contexts:
-        steps += copy_steps(build, context, _absolute(context), root)
+        steps += copy_steps(build, context, shell_word(context.folder), root)
     if build.needs_netrc:
         steps.append(f"touch {root}{_NETRC}")  # a build binds only onto a file that exists
     return steps

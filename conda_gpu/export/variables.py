@@ -11,10 +11,11 @@ from .model import Locked
 
 
 def without_secret_variables(locked: Locked) -> Locked:
-    public = public_variables(locked.variables)
-    withheld = [name for name, value in locked.variables.items() if public.get(name) != value]
+    withheld = withheld_variables(locked.variables)
     secrets = tuple(locked.variables[name] for name in withheld)
-    return replace(locked, variables=public, withheld=tuple(withheld), secrets=secrets)
+    return replace(
+        locked, variables=public_variables(locked.variables), withheld=withheld, secrets=secrets
+    )
 
 
 def public_variables(variables: Mapping[str, str]) -> dict[str, str]:
@@ -22,6 +23,12 @@ def public_variables(variables: Mapping[str, str]) -> dict[str, str]:
     swapped for the default one. Without a parameter it would not work, so it is left out.
     """
     return {name: redact(value) for name, value in variables.items() if not _is_secret(name, value)}
+
+
+def withheld_variables(variables: Mapping[str, str]) -> tuple[str, ...]:
+    """The names of those that are left out, or that lose a login."""
+    public = public_variables(variables)
+    return tuple(name for name, value in variables.items() if public.get(name) != value)
 
 
 def _is_secret(name: str, value: str) -> bool:

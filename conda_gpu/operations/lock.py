@@ -45,8 +45,7 @@ def judge_lock(options: PinOptions, listener: Listener) -> Report:
 
 
 def _lock(options: LockOptions, recorder: Recorder) -> None:
-    file, path = _paths(options)
-    earlier = _earlier(path, file, options.check)
+    file, path, earlier = _inputs(options)
     source = locked_source(options.packages, file, earlier)
     if earlier and options.check:
         _check(recorder, source, earlier, options.target)
@@ -65,34 +64,36 @@ def _lock(options: LockOptions, recorder: Recorder) -> None:
     )
 
 
-def _paths(options: LockOptions) -> tuple[Path, Path]:
-    """The file and its lock. Either leads to the other."""
+def _inputs(options: LockOptions) -> tuple[Path, Path, LockFile | None]:
+    """The file, the path of its lock, and the lock that is there. Either leads to the other."""
     file, path = options.packages.file, options.output
     if file and is_lock(file):
+        if path:
+            message = f"{file} is a lock, which is written where it is."
+            raise BadInput(message, "Name the file that it was made from with -f.", Code.BAD_USAGE)
         file, path = None, file
-    if file:
-        return file, path or lock_path(file)
-    path = path or Path(LOCK_NAME)
-    if path.is_file() and (source := read_lock(path).source):
-        return Path(os.path.normpath(path.parent / source)), path
-    return default_file(), path
-
-
-def _earlier(path: Path, file: Path, needed: bool) -> LockFile | None:
-    if needed and not path.exists():
+    path = path or (lock_path(file) if file else Path(LOCK_NAME))
+    if options.check and not path.exists():
         raise GpuError(Finding(Code.LOCK_STALE, f"There is no {path}.", "Run `conda gpu lock`."))
     if not is_lock(path):
         check_new(path)
-        return None
+        return file or default_file(), path, None
     earlier = read_lock(path)
-    own_name = f"-o {file.with_name(f'{file.stem}.{LOCK_NAME}')}"
+    if not file and earlier.source:
+        file = Path(os.path.normpath(path.parent / earlier.source))
+    file = file or default_file()
+    _check_replaceable(earlier, file)
+    return file, path, earlier
+
+
+def _check_replaceable(earlier: LockFile, file: Path) -> None:
+    path, own_name = earlier.path, f"-o {file.with_name(f'{file.stem}.{LOCK_NAME}')}"
     if not earlier.is_ours:
         fix = f"Judge it with `conda gpu pin --check -f {path}`, remove it, or add `{own_name}`."
         raise BadInput(f"{path} was written by another tool.", fix, Code.FILE_EXISTS)
     if not is_made_from(earlier, file) and (earlier.folder / earlier.source).exists():
         message = f"{path} is the lock of {earlier.source}."
         raise BadInput(message, f"Add `{own_name}`, or remove it.", Code.FILE_EXISTS)
-    return earlier
 
 
 def _check_names(names: tuple[str, ...], earlier: LockFile | None) -> None:

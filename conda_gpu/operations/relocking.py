@@ -10,7 +10,7 @@ from pathlib import Path
 from ..audit.inventory import Inventory
 from ..conda_api.prefix import PrefixData
 from ..conda_api.specs import VersionOrder
-from ..export.variables import public_variables
+from ..export.variables import public_variables, withheld_variables
 from ..manifest.locks.conda_lock import conda_lock_text, is_ours_alone
 from ..manifest.locks.model import LockFile, Section
 from ..manifest.locks.origin import Origin
@@ -51,11 +51,9 @@ def locked_source(packages: Packages, file: Path, earlier: LockFile | None) -> S
 def pinned_for(source: Source, platform: str) -> str:
     """What the file's own comment says of a platform."""
     target = source.pinned_target
-    return (
-        "; ".join(map(str, target.kinds or ["CPU"]))
-        if target and target.platform == platform
-        else ""
-    )
+    if not target or target.platform != platform:
+        return ""
+    return "; ".join(map(str, target.kinds)) or "CPU"
 
 
 def recorded_targets(source: Source, lock: LockFile) -> dict[str, Target]:
@@ -154,8 +152,7 @@ class Locker:
 
     def _captured(self, lock: Lock) -> Section:
         given = lock.manifest.variables
-        public = public_variables(given)
-        withheld = tuple(name for name in given if public.get(name) != given[name])
+        public, withheld = public_variables(given), withheld_variables(given)
         origin = self._origin(Origin(lock.target, variables=public, withheld=withheld), lock.target)
         folder = self.path.absolute().parent
         section = section_of(lock, origin, folder, written_channels(self.source))

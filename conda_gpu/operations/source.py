@@ -97,9 +97,10 @@ def default_file() -> Path:
 
 
 def load_source(packages: Packages, path: Path | None, name: str | None, command: str) -> Source:
-    """`name` is for a file that is made up from specs, and `command` for an example."""
+    """`name` is for a file that is made up from specs, and `command` is the one that was run."""
     source = _read_source(packages, path, name, command)
     file = source.file
+    # `pin` writes the given channels into the file, and `create` all into the environment.
     saved = {"pin": packages.channels, "create": (*packages.channels, *file.channel_names)}
     followed = followed_by(file)
     notes = [*file.notes, *followed.notes, *unsaved_credentials(saved.get(command, ()))]

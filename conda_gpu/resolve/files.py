@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ..conda_api.context import context
 from ..manifest import convert
@@ -17,12 +20,14 @@ from ..model.codes import Code
 from ..model.findings import Finding, listed
 from ..model.lock import Lock, Refusal
 from ..model.manifest import Edit, Line, Manifest
-from .migration.migrate import Migrated, migrated
+from .migration.outcome import Migrated
 from .resolver import resolve
 from .sides import CondaStuck, Sides, WheelsStuck
 
 #: As many as a fix names edits.
 _MAX_PLACES = 12
+#: The start of a channel that is given as a folder.
+_PATH = re.compile(r"\.{0,2}/|~|[A-Za-z]:[/\\]")
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,17 @@ def _channels(file: EnvFile, options: FileOptions) -> tuple[str, ...]:
     if options.migrate:
         configured = [name for name in configured if not convert.is_replaced_channel(name)]
     names = (*options.channels, *own, *configured)
-    return tuple(dict.fromkeys(name for name in names if name != "nodefaults"))
+    return tuple(dict.fromkeys(_as_conda_reads(name) for name in names if name != "nodefaults"))
+
+
+def _as_conda_reads(channel: str) -> str:
+    """conda takes what follows `/t/` for a token, also in a path, but not if the `t` is escaped."""
+    url = channel
+    if _PATH.match(channel):
+        url = Path(os.path.abspath(os.path.expanduser(channel))).as_uri()
+    if url.startswith("file:") and "/t/" in f"{url}/":
+        return re.sub(r"/t(?=/|$)", "/%74", url)
+    return channel
 
 
 def resolve_file(saved: EnvFile, options: FileOptions, sides: Sides) -> ResolvedFile | Refusal:
@@ -154,6 +169,8 @@ def _refusal_of_dependencies(manifest: Manifest, file: EnvFile, sides: Sides) ->
 def _migrated(saved: EnvFile, options: FileOptions, sides: Sides) -> Migrated:
     if not options.migrate:
         return Migrated(saved)
+    from .migration.migrate import migrated
+
     file = convert.with_conda_forge(saved)
     return migrated(file, manifest_of(file, options, saved).without_pins(), sides)
 
@@ -197,6 +214,8 @@ def _hint(refusal: Refusal, file: EnvFile, options: FileOptions) -> str:
         return "`--upgrade` applies that."
     if not refusal.bad_input and any(map(convert.is_replaced_channel, file.channel_names)):
         return "`--migrate` moves the file to conda-forge."
+    if refusal.findings[0].fix.startswith("It works"):  # but only without one of the packages
+        return "Make that change yourself: `--upgrade` drops no package that you asked for."
     return ""
 
 

@@ -24,7 +24,9 @@ from support.exporting import (
 )
 from support.server import serving
 
+from conda_gpu.export.bundle import open_bundle
 from conda_gpu.export.local import Source, pip_inputs
+from conda_gpu.model.errors import BadInput
 
 
 @pytest.fixture
@@ -376,3 +378,38 @@ def test_an_export_is_made_from_the_lock(export, gpu, kind, given):
     wheel(Path("wheels"), "inner", "3.0")
     export(kind, "-o", "exported", *given)
     assert re.search(r"inner(==|-)2\.0", Path("exported").read_text())
+
+
+@pytest.mark.parametrize("folder", ["t/usb/bundle", "usb/t"])
+def test_a_bundle_installs_from_a_path_that_looks_like_a_token(export, gpu, tmp_path, folder):
+    export("bundle")
+    (tmp_path / folder).parent.mkdir(parents=True)
+    shutil.move("bundle", tmp_path / folder)
+    gpu("create", "-y", "--offline", "-f", tmp_path / folder, CONDA_PKGS_DIRS=tmp_path / "empty")
+    assert "python" in installed(tmp_path / "envs/lab")
+
+
+def test_a_channel_in_a_folder_that_looks_like_a_token(gpu, conda, shop, env, tmp_path):
+    channel = shutil.copytree(shop, tmp_path / "t/usb/channel")
+    gpu("pin", "--cpu", "-c", channel, "tool")
+    conda("env", "create", "-n", "env", "-f", "environment.yml")
+    assert "tool" in installed(env)
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}"])
+def test_a_bundle_that_names_no_format_is_refused(text):
+    write({"bundle.json": text, "environment.yml": "dependencies: []"})
+    sums = subprocess.check_output(["sha256sum", "bundle.json", "environment.yml"])
+    Path("SHA256SUMS").write_bytes(sums)
+    with pytest.raises(BadInput, match="which format"):
+        open_bundle(Path())
+
+
+def test_the_usual_file_may_end_in_yaml(gpu, shop):
+    Path("environment.yaml").write_text(f"channels: [{shop}]\ndependencies: [tool]\n")
+    gpu("export", "--format", "explicit", "--cpu")
+    assert "tool-2.0" in Path("explicit.txt").read_text()
+
+
+def test_a_path_in_the_home_folder_is_copied_from_there(home):
+    assert pip_inputs(["-f ~/wheels"], Path("/w")).sources == (Source(home / "wheels", "links"),)

@@ -315,3 +315,15 @@ def test_stale_names_are_rewritten(pin):
 def test_an_unreachable_channel_is_no_incompatibility(pin):
     FILE.write_text("channels: [./gone]\ndependencies: [cupy]\n")
     assert pin(*A100, "--json", status=2).codes == ["channel-unreachable"]
+
+
+@pytest.mark.parametrize("driver", ["...", ".5", "535..1", "535."])
+def test_a_header_with_no_valid_driver_names_no_target(driver):
+    line = f"# conda-gpu: pinned for A100 (8.0), driver {driver} (CUDA 12.2) on linux-64\n"
+    assert read_header(line).target is None
+
+
+def test_a_fix_that_upgrade_does_not_apply_says_so(pin):
+    FILE.write_text("dependencies: [cupy=14, torchaudio]\n")
+    result = pin("--upgrade", "--json", "--gpu", "H100", "--driver", "535", status=1)
+    assert "no `torchaudio`. Make that change yourself" in result.json["findings"][0]["fix"]

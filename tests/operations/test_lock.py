@@ -14,6 +14,7 @@ from support.server import serving
 from support.wheel_worlds import environment_file
 
 from conda_gpu.manifest.locks.read import read_lock
+from conda_gpu.resolve.locks.freshness import project_digest
 
 A100 = ("--gpu", "A100", "--driver", "580")
 V100 = ("--gpu", "V100", "--driver", "535")
@@ -402,3 +403,38 @@ def test_no_credential_is_written(gpu, env, tmp_path, login):
     assert "SECRET" not in result.text
     assert (env / "share/a").exists()
     assert "inner-1.0" in wheels_in(env)
+
+
+def test_a_project_whose_path_has_brackets(gpu, env, tmp_path, monkeypatch):
+    wheel_worlds.project(tmp_path / "[work]/mine")
+    monkeypatch.chdir(tmp_path / "[work]")
+    environment_file("./mine")
+    gpu("lock", *A100)
+    gpu("create", "-y", "-n", "env", "-f", LOCK)
+    assert "mine-1.0" in wheels_in(env)
+
+
+def test_a_file_that_a_constraints_file_includes_makes_the_lock_stale(gpu):
+    Path("limits.txt").write_text("-c more.txt\n")
+    Path("more.txt").write_text("plain<3\n")
+    environment_file("plain", "-c limits.txt")
+    gpu("lock", *A100)
+    Path("more.txt").write_text("plain<2\n")
+    assert gpu("lock", "--check", "--json", status=1).codes == ["lock-stale"]
+
+
+def test_a_project_with_a_malformed_dynamic_has_a_digest(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[project]\ndynamic = 1\n")
+    assert len(project_digest(tmp_path)) == 64
+
+
+def test_a_lock_is_not_written_elsewhere(gpu):
+    conda_file("tool")
+    gpu("lock", *A100)
+    assert gpu("lock", "-f", LOCK, "-o", "other.yml", "--json", status=2).codes == ["bad-usage"]
+
+
+def test_an_output_that_is_no_lock_is_not_called_a_damaged_one(gpu):
+    conda_file("tool")
+    result = gpu("lock", "-o", "environment.yml", "--json", *A100, status=2)
+    assert result.codes == ["file-exists"]

@@ -89,6 +89,11 @@ def _url(lock: LockFile, entry: Entry, logins: Sequence[str]) -> str:
     return usable(entry.url, lock.folder, logins)
 
 
+def _channel(url: str) -> Channel:
+    """Of a package's folder. conda parses that once for all the packages in it."""
+    return Channel(url.rpartition("/")[0])
+
+
 def _is_same_file(entry: Entry, fields: Fields) -> bool:
     return all(fields.get(kind) in (None, digest) for kind, digest in entry.hashes.items())
 
@@ -111,7 +116,7 @@ def _cached_records(stem: str) -> Iterator[Fields]:
 
 def _listed(lock: LockFile, entry: Entry, url: str, index: Index) -> Fields:
     """The channel's record. An index hides a .tar.bz2 behind the .conda of the same build."""
-    channel = Channel(url).base_url
+    channel = _channel(url).base_url
     for build in index.matching(f"{entry.name} =={entry.version}"):
         if not build.source or build.source.channel.base_url != channel:
             continue
@@ -128,7 +133,7 @@ def _listed(lock: LockFile, entry: Entry, url: str, index: Index) -> Fields:
 
 def _record(entry: Entry, url: str, fields: Fields) -> PackageRecord:
     name, version, build = entry.identity
-    place = {"url": url, "fn": entry.file_name, "channel": Channel(url), **entry.hashes}
+    place = {"url": url, "fn": entry.file_name, "channel": _channel(url), **entry.hashes}
     if fields:
         given = {key: value for key, value in fields.items() if value is not None}
         return PackageRecord(**{"build_number": 0, **given, **place})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -18,13 +17,13 @@ from ...manifest.read import EnvFile
 from ...manifest.specs import parse_spec, spec_text
 from ...model.codes import Code
 from ...model.errors import BadInput
-from ...model.findings import Finding, listed
+from ...model.findings import listed
 from ...model.manifest import Line, Manifest
 from ...system import deadline
 from ..channels.index import Index
 from ..sides import Sides
 from .fitting import Fitter
-from .outcome import Gone, Outcome, note
+from .outcome import Gone, Migrated, Outcome, note
 from .reducing import Fit, always_stays, fitted, likely_graph
 from .sorting import Sorter, origin_of
 from .to_wheels import has_equal_wheel, pip_text, projects_for_pip
@@ -35,14 +34,6 @@ from .wheels import reduce_pip
 FITTING_SECONDS = 10
 #: A full export has ten times the lines, and is migrated once.
 EXPORT_SECONDS = 120
-
-
-class Migrated(NamedTuple):
-    file: EnvFile
-    #: They name every change.
-    notes: tuple[Finding, ...] = ()
-    #: What a refusal of the new lines would make no sense without.
-    for_refusal: tuple[Finding, ...] = ()
 
 
 def migrated(file: EnvFile, manifest: Manifest, sides: Sides) -> Migrated:

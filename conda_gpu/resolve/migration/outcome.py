@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 from ...catalog.exports import SYSTEMS
 from ...manifest.convert import Changes
-from ...manifest.read import Entry
+from ...manifest.read import Entry, EnvFile
 from ...model.codes import Code
 from ...model.findings import Finding, listed
+
+
+class Migrated(NamedTuple):
+    file: EnvFile
+    #: They name every change.
+    notes: tuple[Finding, ...] = ()
+    #: What a refusal of the new lines would make no sense without.
+    for_refusal: tuple[Finding, ...] = ()
 
 
 class Gone(Enum):
