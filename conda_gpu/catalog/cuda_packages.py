@@ -20,6 +20,10 @@ CHANNEL_TOOLKIT_PINS = _with_role("channel-toolkit")
 #: Packages whose version is the toolkit's.
 TOOLKIT_PINS = COMMON_TOOLKIT_PINS + CHANNEL_TOOLKIT_PINS
 TOOLKIT_PARTS = _with_role("toolkit-part")
+LATER_PARTS = _with_role("later-part")
+LATER_PARTS_FROM = 12
+#: Packages whose version can tell the toolkit.
+TOOLKIT_SIGNS = frozenset(TOOLKIT_PINS + TOOLKIT_PARTS + LATER_PARTS)
 SELECTORS = _with_role("selector")
 CPU_SELECTORS = _with_role("cpu-selector")
 COMPANIONS = _with_role("companion")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Protocol
 
 from ..catalog import table
 from ..catalog.channels import recipes_of
-from ..catalog.cuda_packages import CUDNN
+from ..catalog.cuda_packages import CUDNN, LATER_PARTS, LATER_PARTS_FROM, TOOLKIT_SIGNS
 from ..catalog.cuda_packages import TOOLKIT_PARTS as TOOLKIT_PARTS
 from ..catalog.cuda_packages import TOOLKIT_PINS as TOOLKIT_PINS
 from ..catalog.cuda_wheels import NamedCuda
@@ -180,6 +180,17 @@ def missing_limits(
     return {spec: why for spec, why in limits.items() if spec not in package.depends}
 
 
+def with_limits(depends: Sequence[str], limits: Collection[str]) -> tuple[str, ...]:
+    """Both in one list. A version and a limit on the build string must hold for the same build."""
+    patterns = {words[0]: words[2] for words in map(str.split, limits) if len(words) == 3}
+    declared = []
+    for spec in depends:
+        pattern = patterns.get(spec_name(spec))
+        has_only_version = len(spec.split()) == 2
+        declared.append(f"{spec} {pattern}" if pattern and has_only_version else spec)
+    return (*declared, *limits)
+
+
 def _accepts_later_numpy(package: Package, released: float) -> bool:
     """A build from before NumPy 2 cannot have been made for it, whatever it accepts."""
     if not 0 < released < NUMPY_2_RELEASED:
@@ -190,10 +201,14 @@ def _accepts_later_numpy(package: Package, released: float) -> bool:
 
 def own_toolkit(package: Package) -> CudaVersion | None:
     """The toolkit that this package is, or is a part of."""
-    part = package.name in TOOLKIT_PARTS and "cuda-version" not in map(spec_name, package.depends)
-    if (part or package.name in TOOLKIT_PINS) and package.version[:1].isdigit():
-        return CudaVersion.parse(package.version)
-    return None
+    if package.name not in TOOLKIT_SIGNS or not package.version[:1].isdigit():
+        return None
+    if package.name not in TOOLKIT_PINS and "cuda-version" in map(spec_name, package.depends):
+        return None
+    toolkit = CudaVersion.parse(package.version)
+    if package.name in LATER_PARTS and toolkit.major < LATER_PARTS_FROM:
+        return None
+    return toolkit
 
 
 def convention(channel: str, package: Package) -> str:

@@ -178,7 +178,9 @@ class BuildRules:
 
     def depends(self, build: Build) -> Sequence[str]:
         if build not in self._depends:
-            self._depends[build] = (*build.depends, *self.missing_limits(build))
+            self._depends[build] = build.depends
+            if limits := self.missing_limits(build):
+                self._depends[build] = builds.with_limits(build.depends, limits)
         return self._depends[build]
 
 

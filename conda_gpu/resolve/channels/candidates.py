@@ -19,8 +19,8 @@ from ...catalog import build_tools
 from ...catalog.cuda_packages import (
     CHANNEL_TOOLKIT_PINS,
     COMMON_TOOLKIT_PINS,
-    TOOLKIT_PARTS,
     TOOLKIT_PINS,
+    TOOLKIT_SIGNS,
 )
 from ...catalog.hardware import TOOLKITS, within
 from ...catalog.loader import catalog
@@ -148,9 +148,7 @@ class Candidates:
         return found
 
     def own_toolkit(self, build: Build) -> CudaVersion | None:
-        anchored = (
-            build.name in TOOLKIT_PINS + TOOLKIT_PARTS and build.name not in self.unrelated_pins
-        )
+        anchored = build.name in TOOLKIT_SIGNS and build.name not in self.unrelated_pins
         toolkit = builds.own_toolkit(build) if anchored else None
         return toolkit if toolkit in self.toolkits else None
 
@@ -246,7 +244,7 @@ class Candidates:
             specs: dict[str, set[str]] = defaultdict(set)
             users: Counter[str] = Counter()
             for build in narrowed[name]:
-                by_name = {spec_name(spec): spec for spec in self.rules.depends(build)}
+                by_name = {spec_name(spec): spec for spec in reversed(self.rules.depends(build))}
                 users.update(by_name.keys())
                 for other, spec in by_name.items():
                     specs[other].add(spec)

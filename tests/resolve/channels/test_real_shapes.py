@@ -166,6 +166,22 @@ def test_an_extension_gets_the_pytorch_of_its_own_channel(torch, forge, extensio
     assert [pin for pin in lock.pins if pin.startswith("pytorch")] == ["pytorch=*=py*cuda*"]
 
 
+def test_an_extension_is_refused_for_the_pytorch_that_it_needs(torch, forge):
+    forge.add("pytorch 1.12.1 cuda112py310h0_0", "cudatoolkit >=11.2,<12")
+    torch.add("torchaudio 0.9.1 py39", "pytorch 1.12.1")
+    assert "pytorch 1.12.1 (CUDA 11.6)" in refused("H100:550", "torchaudio", torch, forge).message
+
+
+@pytest.mark.parametrize(
+    ("machine", "cublas"), [("5090:580", "12.9.1 0"), ("A100:530", "12.1.3 0")]
+)
+def test_a_labels_cublas_counts_as_its_toolkit(forge, tmp_path, machine, cublas):
+    label = Channel(tmp_path / "nvidia/label/cuda-12.1.1").add("libcublas 12.1.3")
+    forge.add("cuda-version 12.1").add("libcublas 12.9.1", "cuda-version 12.9")
+    forge.add("cupy 13.6.0", "libcublas >=12", "cuda-version >=12,<13")
+    assert chosen(machine, "cupy", label, forge)["libcublas"] == cublas
+
+
 def test_an_extension_that_accepts_any_pytorch_gets_its_own(forge):
     for version in ("1.9.1", "1.11.0"):
         forge.add(f"pytorch {version} cuda112py39h0_0", "cudatoolkit >=11.2,<12")
