@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from ..model.manifest import Manifest
 from ..model.target import Target
 from ..model.versions import Version
 from ..rules.builds import version_in
+from ..system.files import read_text
 from ..target.detect import host_glibc
 from . import provided
 from .channels.existing import adding
@@ -33,14 +35,16 @@ from .channels.planner import all_channels, open_index, plan
 from .source_builds import build_wishes
 from .wheels.indexes import Indexes
 from .wheels.inspector import Inspector
-from .wheels.needs import conda_wishes, lacks
+from .wheels.needs import lacks
 from .wheels.pip_settings import PipSettings, read_settings
-from .wheels.platform import Platform
+from .wheels.platform import PYTHONS, Platform
 from .wheels.problem import Misfit, Problem, Selection, Wish
 from .wheels.search import Search
+from .wheels.wishes import conda_wishes
 
 _MAX_ROUNDS = 10
 _ASSUMED_GLIBC = "2.28"
+_VENV_PYTHON = re.compile(r"(?m)^version\w* *= *(\S+)")
 
 
 @dataclass(frozen=True)
@@ -213,12 +217,15 @@ class Sides:
         )
 
     def _python(self, packages: Sequence[Artifact]) -> str:
+        """As fully as it is known: a wheel may need a later patch than the first."""
         versions = [each.version for each in packages if each.name == "python"]
-        for site in site_folders(self.prefix) if self.prefix else ():
-            versions.append(site.parent.name.removeprefix("python"))
-        if not versions or not versions[0][:1].isdigit():
-            raise BadInput("The pip section needs Python, which the environment lacks.")
-        return ".".join(part for part in versions[0].split(".")[:3] if part.isdigit())
+        if self.prefix:
+            venv = self.prefix / "pyvenv.cfg"
+            versions += _VENV_PYTHON.findall(read_text(venv).content) if venv.is_file() else ()
+            versions += (site.parent.name for site in site_folders(self.prefix))
+        if found := re.search(r"\d+(\.\d+){1,2}", " ".join(versions)):
+            return found[0]
+        raise BadInput("The pip section needs Python, which the environment lacks.")
 
 
 def glibcs(target: Target) -> list[Version]:
@@ -234,8 +241,7 @@ def glibcs(target: Target) -> list[Version]:
 def allowed_pythons(manifest: Manifest) -> list[Version]:
     specs = (parse_spec(line.text) for line in manifest.conda)
     limits = [spec.get_raw_value("version") or "" for spec in specs if spec.name == "python"]
-    minors = (Version(3, minor) for minor in range(5, 30))
-    return [each for each in minors if all(_admits(limit, str(each)) for limit in limits)]
+    return [each for each in PYTHONS if all(_admits(limit, str(each)) for limit in limits)]
 
 
 def _admits(limit: str, minor: str) -> bool:

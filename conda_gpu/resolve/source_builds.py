@@ -11,7 +11,7 @@ from pathlib import Path
 from ..audit.inventory import site_folders, wheels_in
 from ..catalog import hardware
 from ..catalog.build_tools import NVCC_PACKAGES
-from ..catalog.cuda_wheels import part_cuda, part_row
+from ..catalog.cuda_wheels import part_cuda
 from ..catalog.loader import catalog
 from ..conda_api.context import native_subdir
 from ..model.artifact import Artifact, Kind
@@ -22,6 +22,7 @@ from ..model.lock import Lock
 from ..model.versions import CudaVersion
 from ..rules.limits import source_advice
 from ..system.processes import Command, run
+from .wheels.facts import is_cuda_runtime
 from .wheels.problem import Problem, Selection, Wish, source_of
 from .wheels.source_tree import folder_of, name_of, tree_of
 
@@ -87,8 +88,7 @@ def compiles_cuda(package: Artifact) -> bool:
 
 
 def _check_nvcc(package: Artifact, lock: Lock) -> None:
-    wheels = _cuda_of_wheels((each.name, each.version) for each in lock.wheels)
-    wanted = wheels or lock.toolkit
+    wanted = _cuda_of_wheels((each.name, each.version) for each in lock.wheels) or lock.toolkit
     own = _nvcc_among(lock.conda_packages)
     found = own or (_system_nvcc() if lock.target.platform == native_subdir() else None)
     code, fix = Code.NVCC_MISMATCH, "Add `--build-tools`."
@@ -129,7 +129,7 @@ def _system_nvcc() -> CudaVersion | None:
 
 def _cuda_of_wheels(wheels: Iterable[tuple[str, str]]) -> CudaVersion | None:
     """That of the CUDA runtime among these names and versions, if there is just one."""
-    runtimes = (each for each in wheels if (part_row(each[0]) or {}).get("library") == "libcudart")
+    runtimes = (each for each in wheels if is_cuda_runtime(each[0]))
     toolkits = {cuda.toolkit for each in runtimes if (cuda := part_cuda(*each))}
     return toolkits.pop() if len(toolkits) == 1 else None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from conda.base.context import reset_context
 from conftest import target
-from hypothesis import given
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from support import wheel_worlds
 from support.channels import Channel, write_page
@@ -16,14 +16,20 @@ from support.extensions import extension, system_nvcc
 from support.server import serving
 from support.wheel_worlds import add_source, project
 
+from conda_gpu.manifest.pip import PipLine
 from conda_gpu.model.errors import GpuError
 from conda_gpu.model.lock import Lock
 from conda_gpu.model.manifest import Line, Manifest
+from conda_gpu.model.versions import Version
 from conda_gpu.resolve.resolver import resolve
 from conda_gpu.resolve.sides import Sides
+from conda_gpu.resolve.wheels.build_hosts import stated_needs
+from conda_gpu.resolve.wheels.compile import File
 from conda_gpu.resolve.wheels.declared import declared_in
 from conda_gpu.resolve.wheels.explain import failed_build
 from conda_gpu.resolve.wheels.pip_settings import PipSettings
+from conda_gpu.resolve.wheels.platform import Platform
+from conda_gpu.resolve.wheels.problem import Problem, Source
 from conda_gpu.resolve.wheels.source_tree import read_tree
 
 
@@ -230,3 +236,53 @@ def test_the_build_tools_follow_the_wheels(planned, tools):
     lock = planned("./kernels", channels=[tools], build_tools=True)
     assert versions(lock)["cuda-nvcc"] == "12.6"
     assert "libcublas-dev" in versions(lock)
+
+
+def test_a_waiting_packages_markers_hold_for_each_platform():
+    needs = ['plain; sys_platform == "linux"']
+    (extension("kernels", "torch") / "setup.py").write_text(f"setup(install_requires={needs})")
+    settings = PipSettings((), Path.cwd())
+
+    def needed_on(subdir):
+        platform = Platform(subdir, "3.12.0", Version(2, 28))
+        source = Source(File("kernels", ""), "./kernels", settings, platform, deferred=True)
+        return [each.name for each in stated_needs(source)]
+
+    assert needed_on("linux-64") == ["plain"]
+    assert needed_on("win-64") == []
+
+
+def test_a_folder_with_a_marker_can_wait_for_the_environment(planned):
+    folder = project(Path("kernels"), prelude="import torch")
+    assert "torch" in versions(planned(f"./{folder} ; sys_platform == 'linux'"))
+
+
+def test_archives_of_one_file_name_each_keep_their_own_line(planned, tmp_path):
+    for name in ("first", "second"):
+        shutil.make_archive(f"web/{name}/main", "zip", base_dir=project(Path(name)))
+    with serving(Path("web").resolve()) as server:
+        lines = [f"{server.url.rstrip('/')}/{name}/main.zip" for name in ("first", "second")]
+        lock = planned(*lines)
+    places = {each.name: each.source.where for each in lock.wheels}
+    assert places == {"first": "line 2", "second": "line 3"}
+
+
+@seed(15)
+@settings(max_examples=60, deadline=None)
+@given(
+    st.permutations(["ext", "ext-more", "other/ext"]),
+    st.sampled_from(["git+https://", "-e git+https://", "git+https://me:secret@"]),
+    st.sampled_from(["", ".git", ".git@main"]),
+    st.sampled_from(["#subdirectory={}", "#egg=name&subdirectory={}"]),
+)
+def test_each_repository_and_folder_in_it_leads_to_its_own_line(paths, start, end, fragment):
+    places = [(path, inner) for path in paths for inner in ("core", "core/ops")]
+    texts = [f"{start}example.org/{path}{end}{fragment.format(inner)}" for path, inner in places]
+    lines = tuple(PipLine(Line(text)) for text in texts)
+    platform = Platform("linux-64", "3.12.0", Version(2, 28))
+    problem = Problem(lines, PipSettings((), Path()), platform, target("A100:580"))
+    resolved = [
+        f"name @ git+https://example.org/{path}.git@0123abc#subdirectory={inner}"
+        for path, inner in places
+    ]
+    assert tuple(map(problem.line_at, resolved)) == lines

@@ -24,6 +24,8 @@ _ASKED = r"(?<![\w.-])" + NAME + r"(?:\[[^]]*\])?(?:\{[^}]*\})?([<>=!~][^\s]*?)?
 _NO_WHEELS = rf"{_ASKED} ha(?:s|ve) no wheels with a matching"
 _DEPENDS = rf"{_ASKED} depends? on {NAME}(?:\{{[^}}]*\}})?([<>=!~]\S*?)?[.,]?(?: |$)"
 _NEEDS_PYTHON = rf"{_ASKED} (?:depends? on|requires?) Python ?((?:,? ?[<>=!~]+[\w.*]+)+)"
+#: It speaks of releases that have no build as if they required what the others do.
+_CONCLUSION = re.compile(r"we can conclude .*?(?=And because |Because |$)")
 _RANGES = re.compile(rf"one of: {NAME}([<>=!~]\S*(?: \1[<>=!~]\S*)*)")
 _NO_INDEX_FIX = "Add the `--find-links` or `--extra-index-url` line from its install guide."
 
@@ -139,7 +141,8 @@ def _stopped_by(
 
 def _conflict(account: str, lines: tuple[PipLine, ...], aside: _Obstacle | None = None) -> Misfit:
     """With the requirements that clash: those on a line's own package, or else on a shared one."""
-    joined = _RANGES.sub(lambda found: found[1] + found[2].replace(f" {found[1]}", "|"), account)
+    facts = _CONCLUSION.sub("", account)
+    joined = _RANGES.sub(lambda found: found[1] + found[2].replace(f" {found[1]}", "|"), facts)
     needs = {
         (user, name): f"{user}{limit} needs {name}{wanted.replace('|', ' or ')}"
         for user, limit, name, wanted in re.findall(_DEPENDS, joined)

@@ -14,9 +14,10 @@ from ...model.artifact import Artifact
 from ...model.codes import Code
 from ...model.findings import Finding
 from .explain import FailedBuild
-from .facts import requirements
+from .facts import requirements, without_marker
 from .problem import Misfit, Provided, Source
 from .source_tree import extras_of, tree_of
+from .wishes import conda_spec
 
 
 def hosts_of(source: Source, failure: FailedBuild | None = None) -> list[Requirement]:
@@ -38,12 +39,11 @@ def hosts_of(source: Source, failure: FailedBuild | None = None) -> list[Require
 def stated_needs(source: Source) -> list[Requirement]:
     """What a package that waits for the environment is already known to require."""
     tree = tree_of(source) if source.deferred else None
-    groups = {"", *extras_of(source)}
-    texts = [text for extra, text in tree.declared.requires if extra in groups] if tree else []
-    found = list(requirements(texts, source.platform, ()))
-    for each in found:
-        each.name, each.marker = canonicalize_name(each.name), None
-    return found
+    if not tree:
+        return []
+    groups = {"", *map(canonicalize_name, extras_of(source))}
+    texts = [text for extra, text in tree.declared.requires if canonicalize_name(extra) in groups]
+    return [without_marker(each) for each in requirements(texts, source.platform, ())]
 
 
 def wheels_of_modules(modules: Iterable[str]) -> list[str]:
@@ -58,9 +58,8 @@ def unfit_host(
     """conda may have a version that the build accepts."""
     message = f"{package} needs {wanted}, and conda's {held.package} is {held.version}"
     fix = "Loosen that in its pyproject.toml or setup.py."
-    limits = ",".join(sorted(str(each).partition("+")[0] for each in wanted.specifier))
     return Misfit(
         Finding(Code.CONFLICT, message, fix, package=package.name),
         (root,) if root else (),
-        wishes=((f"{held.package} {limits.replace('===', '==')}",),),
+        wishes=((conda_spec(held.package, wanted.specifier),),),
     )

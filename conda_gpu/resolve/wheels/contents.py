@@ -93,7 +93,7 @@ def read_contents(file: File, web: Web) -> Contents:
     """Its file list and its metadata."""
     with opened(file, web) as archive:
         members = archive.infolist()
-        found = (m for m in members if re.fullmatch(r"[^/]+\.dist-info/METADATA", m.filename))
+        found = (m for m in members if is_metadata(m.filename))
         if not (member := next(found, None)):
             raise Unavailable("it has no metadata")
         with archive.open(member) as stream:
@@ -128,6 +128,11 @@ def from_metadata(metadata: bytes, size: int, built: str, libraries: dict[str, i
         built=built,
         libraries=libraries,
     )
+
+
+def is_metadata(path: str) -> bool:
+    """The wheel's own, and not that of a package that it vendors."""
+    return bool(re.fullmatch(r"[^/]+\.dist-info/METADATA", path))
 
 
 def is_library(path: str) -> bool:

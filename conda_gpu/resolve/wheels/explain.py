@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 
-from ...manifest.pip import PipLine, local_path
+from ...manifest.pip import PipLine
 from ...model.codes import Code
 from ...model.findings import Finding
 from ...system.redact import redact
@@ -93,14 +93,8 @@ def _shortened(complaint: str) -> str:
 
 
 def line_of_build(build: FailedBuild, problem: Problem) -> PipLine | None:
-    location = build.subject.rpartition(" @ ")[2].rstrip("/")
-    for line in (each for each in problem.lines if each.installs):
-        written = (line.option[1] or line.subject).partition("[")[0]
-        path = local_path(written, problem.settings.folder)
-        same_place = location == path.resolve().as_uri() if path else written.startswith(location)
-        if (build.name and line.name == build.name) or same_place:
-            return line
-    return None
+    named = problem.lines_for(build.name) if build.name else []
+    return named[0] if named else problem.line_at(build.subject)
 
 
 def unbuildable(build: FailedBuild, line: PipLine | None, text: str, problem: Problem) -> Misfit:

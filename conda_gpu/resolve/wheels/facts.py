@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -36,6 +37,18 @@ def parsed(text: str) -> Requirement | None:
         return Requirement(text)
     except InvalidRequirement:
         return None
+
+
+def without_marker(wanted: Requirement) -> Requirement:
+    """A copy, under its normalised name: those that `parsed` gives are shared."""
+    plain = copy.copy(wanted)
+    plain.name, plain.marker = canonicalize_name(wanted.name), None
+    return plain
+
+
+def is_cuda_runtime(name: str) -> bool:
+    row = part_row(name)
+    return row is not None and row["library"] == "libcudart"
 
 
 def required_names(wheel: Artifact) -> set[str]:
@@ -108,9 +121,8 @@ def listed_facts(file: File, contents: Contents | None, platform: Platform) -> G
         return _facts(Evidence.LISTED if code else Evidence.ASSUMED, cuda, code or "")
     if not project:
         return None
-    if file.name in project.wheels.cpu_names or file.version.partition("+")[2].startswith(
-        _NOT_CUDA
-    ):
+    local = file.version.partition("+")[2]
+    if file.name in project.wheels.cpu_names or local.startswith(_NOT_CUDA):
         return GpuFacts(Evidence.LISTED, cpu_build=project.builds == "variants")
     if project.builds == "jit" or _leads_on(file, project, cuda):
         return _facts(Evidence.LISTED, cuda, "")

@@ -89,7 +89,7 @@ def shared_files(selection: Selection, inspector: Inspector) -> Iterator[Finding
 
 def replaced_builds(selection: Selection, problem: Problem) -> Iterator[Finding]:
     """Wheels that would be written over conda's GPU builds."""
-    held = {each.project.name: each for each in problem.provided.values() if each.project}
+    held = problem.conda_builds
     for name, wheel in selection.wheels.items():
         project = catalog().of_wheel(name)
         if project and project.name in held:

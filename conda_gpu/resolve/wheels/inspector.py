@@ -18,7 +18,16 @@ from ...model.artifact import GpuFacts
 from ...rules.relevance import is_main
 from . import sampling
 from .compile import File
-from .contents import Contents, from_metadata, is_library, opened, read_contents, recall, remember
+from .contents import (
+    Contents,
+    from_metadata,
+    is_library,
+    is_metadata,
+    opened,
+    read_contents,
+    recall,
+    remember,
+)
 from .facts import declared_cuda, listed_builds, listed_facts, wheel_facts
 from .platform import Platform
 from .web import CONNECTIONS, NoRanges, Unavailable, Web
@@ -148,7 +157,7 @@ class Inspector:
             return False
         paths = list(paths)
         libraries = {path: (site / path).stat().st_size for path in paths if is_library(path)}
-        metadata = next(path for path in paths if path.endswith(".dist-info/METADATA"))
+        metadata = next(filter(is_metadata, paths))
         contents = known or from_metadata((site / metadata).read_bytes(), file.size, "", libraries)
         contents.binaries = {}
         for path in libraries:

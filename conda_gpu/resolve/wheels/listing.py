@@ -23,11 +23,9 @@ from ...manifest.pip import local_path
 from ...model.versions import Version
 from . import uv
 from .compile import File
-from .platform import Platform, suits
+from .platform import PYTHONS, Platform, suits
 from .web import NotFound, Unavailable, Web
 
-#: The minors of Python 3 that a wheel is asked about.
-_PYTHONS = tuple(Version(3, minor) for minor in range(5, 30))
 #: An index may tell when a file came only in this form of its pages.
 _JSON = "application/vnd.pypi.simple.v1+json"
 _LINK = re.compile(r"<a\s([^>]*)>", re.IGNORECASE)
@@ -42,7 +40,7 @@ class Offer:
     requires_python: str
 
     def pythons(self) -> set[Version]:
-        tagged = {each for each in _PYTHONS if any(suits(tag, each) for tag in self.tags)}
+        tagged = {each for each in PYTHONS if any(suits(tag, each) for tag in self.tags)}
         return tagged & pythons_within(self.requires_python)
 
 
@@ -51,8 +49,8 @@ def pythons_within(requires_python: str) -> set[Version]:
     try:
         limits = SpecifierSet(requires_python)
     except InvalidSpecifier:
-        return set(_PYTHONS)
-    return {each for each in _PYTHONS if f"{each}.0" in limits or f"{each}.99" in limits}
+        return set(PYTHONS)
+    return {each for each in PYTHONS if f"{each}.0" in limits or f"{each}.99" in limits}
 
 
 class Listings:

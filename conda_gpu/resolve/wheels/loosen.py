@@ -34,13 +34,12 @@ def proposals(misfit: Misfit, search: Search) -> Iterator[list[Edit]]:
     loose = _loosened(respelt, [*gpu, *blamed])
     if matched := _for_condas_hosts(misfit, search):
         yield _changes({**respelt, **matched})
-    if _changes(
-        {
-            line: respelt[line]
-            for line in lines
-            if line in misfit.lines or not line.requirement or part_row(line.name)
-        }
-    ):
+    suspects = (
+        line
+        for line in lines
+        if line in misfit.lines or not line.requirement or part_row(line.name)
+    )
+    if any(respelt[line] != line.line.text for line in suspects):
         yield _changes(respelt)
     if nearest := _nearest_release(misfit, search):
         yield _changes({**loose, **nearest})
@@ -98,16 +97,13 @@ def _may_stay(text: str, majors: list[int]) -> bool:
     return not named or named.major in majors
 
 
-def _is_variant(line: PipLine, project: Project, major: int | None) -> bool:
+def _is_variant(line: PipLine, project: Project, major: int) -> bool:
     """Whether its name is the CPU's, a placeholder's, or another CUDA's."""
     wheels = project.wheels
     placeholders = [re.split(r"[<>=]", text)[0] for text in wheels.placeholders]
-    by_major = (
-        "{major}" in wheels.gpu_name
-        and major is not None
-        and not line.name.startswith(f"{wheels.gpu_name.format(major=major)}")
-    )
-    return line.name in (*wheels.cpu_names, *placeholders) or by_major
+    by_major = "{major}" in wheels.gpu_name
+    for_another = by_major and not line.name.startswith(wheels.gpu_name.format(major=major))
+    return line.name in (*wheels.cpu_names, *placeholders) or for_another
 
 
 def _loosened(texts: Texts, lines: list[PipLine]) -> Texts:
@@ -130,10 +126,9 @@ def _nearest_release(misfit: Misfit, search: Search) -> Texts:
     wheel, first = misfit.wheel, search.first
     if misfit.pythons and not wheel:
         return _nearest_for_python(misfit, search)
-    if not (wheel and first and wheel.kind is Kind.WHEEL) or misfit.finding.code in (
-        Code.CPU_BUILD,
-        Code.CONFLICT,
-    ):
+    if not (wheel and first and wheel.kind is Kind.WHEEL):
+        return {}
+    if misfit.finding.code in (Code.CPU_BUILD, Code.CONFLICT):
         return {}
     project = catalog().of_wheel(wheel.name)
     lines = search.problem.lines_for(wheel.name) or [

@@ -20,9 +20,15 @@ from .selector import Selector
 
 
 def check_gpu_code_stays(first: Selection, later: Selection, selector: Selector) -> None:
-    """Raises Misfit where a wheel that matters has lost its libraries."""
+    """Raises Misfit where a wheel that matters has gone, or has lost its libraries."""
     unread = {name for name, file in later.files.items() if not selector.inspector.contents(file)}
-    for name in selector.with_libraries(first) - selector.with_libraries(later) - unread:
+    lost = selector.with_libraries(first) - selector.with_libraries(later) - unread
+    gone_unread = {
+        name
+        for name in first.files.keys() - later.files.keys()
+        if not selector.inspector.contents(first.files[name]) and catalog().of_wheel(name)
+    }
+    for name in sorted(lost | gone_unread):
         project, asked = catalog().of_wheel(name), first.wheels[name].requested
         if project:
             matters = asked or bool(project.wheels.own_index)

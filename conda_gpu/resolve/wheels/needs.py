@@ -1,4 +1,4 @@
-"""What wheels need and do not declare: extras, CUDA libraries, an older NumPy, conda's help."""
+"""What wheels need and do not declare: extras, CUDA libraries, an older NumPy."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ from ...model.codes import Code
 from ...model.findings import Finding, listed
 from ...model.project import Project, WheelBuild
 from ...rules import verdicts
-from .compile import File
 from .facts import listed_builds, parsed
 from .faults import blamed
 from .inspector import Inspector
@@ -141,9 +140,8 @@ class _Needs:
             for each in hardware.majors()
             if any(p.format(major=each) in offered for p in patterns)
         ]
-        if not majors or any(
-            set(each.extras) & set(offered) & _cuda_extras(offered, patterns) for each in demands
-        ):
+        for_cuda = {extra for extra in offered if "cu" in extra or extra in patterns}
+        if not majors or any(each.extras & for_cuda for each in demands):
             return ""
         family = [each for each in self.selection.wheels.values() if project.wheels.has(each.name)]
         if project.wheels.kernels and any(each.facts.uses_gpu for each in family):
@@ -215,11 +213,6 @@ class _Needs:
             yield Lack(wheel.name, unmet=listed(f"`{spec}`" for spec in specs) + " from conda")
 
 
-def _cuda_extras(offered: list[str], patterns: tuple[str, ...]) -> set[str]:
-    """Those that a user may choose CUDA by, ours among them."""
-    return {extra for extra in offered if "cu" in extra or extra in patterns}
-
-
 def _loads(wheel: Artifact, project: Project | None) -> list[str]:
     """What it links, and what the catalogue says that it opens by name."""
     major, names = wheel.facts.cuda_major, list(wheel.facts.loads)
@@ -242,47 +235,3 @@ def _soname(path: str) -> tuple[str, str]:
     """A library's stem and major, also where a wheel has put a hash in its name."""
     name = posixpath.basename(path)
     return re.split(r"[-.]", name)[0], _number(name)
-
-
-def conda_wishes(selection: Selection, problem: Problem) -> Iterator[Wish]:
-    """What conda should change or add, so that no wheel replaces or extends one of its packages."""
-    held = {each.project.name for each in problem.provided.values() if each.project}
-    for name, wheel in selection.wheels.items():
-        project, provided = catalog().of_wheel(name), problem.provided.get(name)
-        if provided and provided.package and not selection.files[name].direct:
-            yield (f"{provided.package} {conda_limits(name, selection, problem)}",)
-        elif project and project.base in held and not wheel.requested:
-            yield (project.name,)
-        elif project and project.base in held and _is_plain_release(selection.files[name]):
-            yield (f"{project.name}={wheel.version}",)
-
-
-def _is_plain_release(file: File) -> bool:
-    """Whether conda's build of that version would meet the same line."""
-    return file.is_wheel and not file.direct and file.version == file.release
-
-
-def host_wishes(extension: Artifact, problem: Problem) -> Iterator[Wish]:
-    """The ways that conda has to help an extension that does not go with its build of the host."""
-    project = catalog().of_wheel(extension.name)
-    held = {each.project.name for each in problem.provided.values() if each.project}
-    if project and project.base in held:
-        yield (f"{project.name}={extension.version.partition('+')[0]}",)
-    major = extension.facts.cuda_major
-    if held and major and problem.toolkit and problem.toolkit.major != major:
-        yield (f"cuda-version={major}",)
-
-
-def conda_limits(name: str, selection: Selection, problem: Problem) -> str:
-    """The versions that the wheels accept of a package, as conda spells them."""
-    demands = [*selection.demands.get(name, ()), *map(parsed, selection.attempt.constraints)]
-    limits = SpecifierSet()
-    for each in demands:
-        if each and each.name.lower().replace("_", "-") == name:
-            limits &= each.specifier
-    if limits.contains(problem.provided[name].version, prereleases=True):
-        limits = SpecifierSet(f"=={selection.wheels[name].version}")
-    parts = (str(each).partition("+")[0].replace("===", "==") for each in limits)
-    return ",".join(
-        sorted({each.removeprefix("==") if each.endswith("*") else each for each in parts})
-    )

@@ -11,6 +11,8 @@ from packaging.tags import Tag
 
 from ...model.versions import Version
 
+#: The minors of Python 3 that wheels are considered for.
+PYTHONS = tuple(Version(3, minor) for minor in range(5, 30))
 #: The glibc versions that uv can be told, as minors of 2.
 _GLIBC_MINORS = (17, 28, *range(31, 41))
 _OLD_MANYLINUX = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}

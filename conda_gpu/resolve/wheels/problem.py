@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import parse_qs, unquote
 
 from packaging.requirements import Requirement
 
-from ...manifest.pip import PipLine, file_lines, local_path
+from ...manifest.asked_pip import plain_location
+from ...manifest.pip import PipLine, constraint_lines, local_path
 from ...model.artifact import Artifact
 from ...model.findings import Finding
+from ...model.manifest import Line
 from ...model.project import Project
 from ...model.target import Target
 from ...model.versions import CudaVersion, Version
@@ -51,6 +55,11 @@ class Problem:
     #: The versions to take from the index where they fit, by name.
     preferred: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def conda_builds(self) -> dict[str, Provided]:
+        """conda's GPU builds, by their project's name."""
+        return {each.project.name: each for each in self.provided.values() if each.project}
+
     def may_wish(self, wish: Wish) -> bool:
         return self.declined is not None and wish not in self.declined
 
@@ -59,11 +68,27 @@ class Problem:
         places = (
             local_path(each, self.settings.folder) for each in self.settings.all("constraint")
         )
-        lines = (PipLine(line) for path in places if path for line in file_lines(path))
+        lines = (PipLine(line) for path in places if path for line in constraint_lines(path))
         return [line for line in lines if line.name == name and line.versions]
 
     def lines_for(self, name: str) -> list[PipLine]:
         return [line for line in self.lines if line.name == name]
+
+    def line_at(self, direct: str) -> PipLine | None:
+        """The line that names the same folder, file or repository as this direct requirement."""
+        folder = self.settings.folder
+        place = _compared(PipLine(Line(direct)), folder)
+        lines = (line for line in self.lines if line.is_direct)
+        return next((line for line in lines if _compared(line, folder) == place), None)
+
+
+def _compared(line: PipLine, folder: Path) -> tuple[str, list[str]]:
+    """A direct line's place and the folder inside it, in one spelling."""
+    url, _, fragment = line.place.partition("#")
+    path = local_path(url, folder)
+    place = path.resolve().as_uri() if path else url
+    inner = parse_qs(fragment).get("subdirectory", [])
+    return unquote(plain_location(place)).removesuffix(".git"), [each.strip("/") for each in inner]
 
 
 @dataclass(frozen=True)

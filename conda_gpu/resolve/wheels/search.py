@@ -15,12 +15,12 @@ from ...model.versions import Version
 from ...rules import toolkits, verdicts
 from .faults import blamed, faults
 from .indexes import Indexes
-from .needs import host_wishes
 from .own_index import OwnIndex, indexed_project
 from .problem import Attempt, Misfit, Problem, Selection
 from .selector import Selector
 from .settling import Settler
 from .unsolved import deepened
+from .wishes import host_wishes
 
 
 class Search:
@@ -46,11 +46,9 @@ class Search:
             return self._around(misfit, start, settler)
         if self._is_uniform(plain):
             return plain
-        uniform = (
-            self._best_under(replace(start, major=each), settler) for each in self.majors(plain)[:1]
-        )
-        if found := next(uniform, None):
-            return found
+        majors = self.majors(plain)
+        if majors and (uniform := self._best_under(replace(start, major=majors[0]), settler)):
+            return uniform
         if self._tag:
             raise self._tag_misfit()
         return plain
@@ -115,11 +113,9 @@ class Search:
         if self.problem.python_fixed or self.problem.settings.all("no-binary"):
             return frozenset()
         for file in selection.files.values():
-            offers = (
-                []
-                if file.is_wheel or file.direct
-                else self.indexes.listings.offers(file.name, self.problem.platform)
-            )
+            if file.is_wheel or file.direct:
+                continue
+            offers = self.indexes.listings.offers(file.name, self.problem.platform)
             same = (each for each in offers if each.file.version == file.version)
             if pythons := frozenset(python for each in same for python in each.pythons()):
                 return pythons

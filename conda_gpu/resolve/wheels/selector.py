@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
-import re
-from collections import defaultdict, deque
 from dataclasses import replace
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from ...catalog import hardware
 from ...catalog.cuda_wheels import only_major
 from ...catalog.loader import catalog
-from ...manifest.pip import PipLine, local_path
+from ...manifest.pip import PipLine
 from ...model.artifact import Artifact, Kind
-from ...model.codes import Code
-from ...model.findings import Finding
 from .build_hosts import hosts_of, stated_needs, unfit_host
 from .compile import File, Question, UvFailed, requirement_text
 from .explain import FailedBuild, explained, failed_build, line_of_build, unbuildable
-from .facts import parsed, requirements
+from .facts import parsed
 from .indexes import Indexes
-from .pip_settings import PipSettings
-from .problem import Attempt, Misfit, Problem, Selection, Source
+from .problem import Attempt, Problem, Selection, source_of
 from .source_tree import name_of
+from .sources import chosen_source, deferred_source
+from .tracing import Trace, traced
 
 
 class Selector:
@@ -124,7 +119,7 @@ class Selector:
         """An earlier answer beside today's conda packages. None if those do not meet its needs."""
         self.inspector.read_metadata(files.values(), self.indexes.web)
         now, before = dict(self.question(attempt).present), dict(earlier.present)
-        demands = self._walk(attempt, files)[0]
+        demands = self._trace(attempt, files).demands
         for limit in filter(None, map(parsed, attempt.constraints)):
             demands.get(limit.name, []).append(limit)
 
@@ -157,7 +152,7 @@ class Selector:
             raise unbuildable(build, line, text, self.problem)
         self.deferred[key] = build
         if isinstance(key, PipLine):
-            source = self._deferred_source(key, build, self.problem.settings)
+            source = deferred_source(key, build, self.problem, Attempt())
             self._coming.update(filter(None, [name_of(source)]))
 
     def _unnamed_failure(self) -> PipLine | None:
@@ -191,9 +186,9 @@ class Selector:
 
     def _add_needs(self, package: Artifact, root: PipLine | None) -> None:
         """A build uses the environment's GPU packages, so the plan must have them."""
-        assert isinstance(package.source, Source)
+        source = source_of(package)
         failure = self.deferred.get(package.name) or self.deferred.get(root or "")
-        for wanted in (*hosts_of(package.source, failure), *stated_needs(package.source)):
+        for wanted in (*hosts_of(source, failure), *stated_needs(source)):
             held = self.problem.provided.get(wanted.name)
             if not held or not (held.project and self.holding):
                 self._source_needs.setdefault(wanted, root)
@@ -222,42 +217,31 @@ class Selector:
         return self.described(selection.attempt, dict(selection.files))
 
     def described(self, attempt: Attempt, files: dict[str, File]) -> Selection:
-        demands, roots, needs = self._walk(attempt, files)
+        trace = self._trace(attempt, files)
+        demands, roots = trace.demands, trace.roots
         # What a source package requires is known to uv alone.
         opaque = {
             roots[name] for name, file in files.items() if name in roots and not file.is_wheel
         }
         if len(opaque) == 1:
             roots = dict.fromkeys(files.keys() - demands.keys(), *opaque) | roots
-        wheels, settings = {}, self.problem.settings.with_index(attempt.index)
+        wheels = {}
         for name, file in files.items():
             root = roots.get(name)
             requested = bool(file.direct) or bool(self.problem.lines_for(name))
             wheels[name] = replace(
                 self.artifact(file),
-                depends=tuple(map(str, needs.get(name, ()))),
+                depends=tuple(map(str, trace.needs.get(name, ()))),
                 requested=requested,
                 needed_by="" if requested or not root else root.name or root.line.text,
-                source=self._source(file, root, settings),
+                source=chosen_source(file, root, self.deferred.get(name), self.problem, attempt),
             )
         for line, build in self.deferred.items():
             if isinstance(line, PipLine):
                 name = line.name or line.line.text
-                source = self._deferred_source(line, build, settings)
+                source = deferred_source(line, build, self.problem, attempt)
                 wheels[name], roots[name] = Artifact(Kind.SOURCE, name, "", source=source), line
         return Selection(attempt, files, wheels, demands, roots)
-
-    def _deferred_source(self, line: PipLine, build: FailedBuild, settings: PipSettings) -> Source:
-        return Source(
-            File(line.name or line.line.text, ""),
-            requirement_text(line),
-            settings,
-            self.problem.platform,
-            line.line.where,
-            tuple(line.config_settings),
-            deferred=True,
-            builds_on_environment=build.uses_environment,
-        )
 
     def artifact(self, file: File) -> Artifact:
         facts = self.inspector.facts(file, self.problem.platform)
@@ -266,75 +250,6 @@ class Selector:
             kind, file.name, file.version, facts, url=file.url, sha256=file.sha256, size=size
         )
 
-    def _source(self, file: File, root: PipLine | None, settings: PipSettings) -> Source:
-        own = self.problem.lines_for(file.name) or ([root] if root and file.direct else [])
-        stated = [each for line in own for each in line.hashes]
-        sums = [each.removeprefix("sha256:") for each in stated if each.startswith("sha256:")]
-        if file.is_wheel and file.sha256 and sums and file.sha256 not in sums:
-            message = f"{file.file_name} does not have the hash that this line states"
-            raise Misfit(
-                Finding(Code.DOWNLOAD_FAILED, message, package=file.name),
-                tuple(own),
-                bad_input=True,
-            )
-        hashes = stated or ([f"sha256:{file.sha256}"] if file.sha256 else [])
-        logged_in = own and file.direct and re.search(r"://[^/]*@", own[0].text)
-        asked = requirement_text(own[0]) if logged_in else file.direct
-        requirement = " ".join(
-            [asked or f"{file.name}=={file.version}", *(f"--hash={each}" for each in hashes)]
-        )
-        build = self.deferred.get(file.name)
-        source = Source(
-            file,
-            requirement,
-            settings,
-            self.problem.platform,
-            root.line.where if root else "",
-            tuple(each for line in own for each in line.config_settings),
-            deferred=bool(build) and not file.is_wheel,
-        )
-        uses = not file.is_wheel and ((build and build.uses_environment) or hosts_of(source))
-        return replace(source, builds_on_environment=bool(uses))
-
-    def _walk(
-        self, attempt: Attempt, files: dict[str, File]
-    ) -> tuple[dict[str, list[Requirement]], dict[str, PipLine], dict[str, list[Requirement]]]:
-        """Follow requirements from the lines: who asks what of whom, and through which line."""
-        lines = [line for line in self.problem.lines if line.installs]
-        pending: deque[tuple[Requirement, PipLine | None]] = deque()
-        pending += [(line.requirement, line) for line in lines if line.requirement]
-        pending += [(each, None) for each in map(parsed, attempt.additions) if each]
-        pending += self._source_needs.items()
-        demands: dict[str, list[Requirement]] = defaultdict(list)
-        needs: dict[str, list[Requirement]] = defaultdict(list)
-        roots = {name: line for name, file in files.items() if (line := self._direct_line(file))}
-        seen = set()
-        while pending:
-            wanted, root = pending.popleft()
-            name = canonicalize_name(wanted.name)
-            demands[name].append(wanted)
-            if root := roots.get(name, root):
-                roots[name] = root
-            contents = self.inspector.contents(files[name]) if name in files else None
-            if contents and (key := (name, frozenset(wanted.extras))) not in seen:
-                seen.add(key)
-                found = requirements(contents.requires, self.problem.platform, wanted.extras)
-                new = [each for each in found if each not in needs[name]]
-                needs[name] += new
-                pending += [(each, root) for each in new]
-        return dict(demands), roots, dict(needs)
-
-    def _direct_line(self, file: File) -> PipLine | None:
-        """The line that gives a package's folder or URL, and not its name."""
-        for line in self.problem.lines if file.direct else ():
-            if line.is_direct and not line.requirement:
-                written = (line.option[1] or line.subject).partition("[")[0]
-                path = local_path(written, self.problem.settings.folder)
-                with contextlib.suppress(OSError, ValueError):
-                    if (
-                        file.url == path.resolve().as_uri()
-                        if path
-                        else file.url.rpartition("/")[2] in written
-                    ):
-                        return line
-        return None
+    def _trace(self, attempt: Attempt, files: dict[str, File]) -> Trace:
+        added = [(each, None) for each in map(parsed, attempt.additions) if each]
+        return traced(self.problem, [*added, *self._source_needs.items()], files, self.inspector)

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
-from ...manifest.pip import PipLine, local_path
+from ...manifest.pip import PLACE, PipLine, local_path
 from ...model.manifest import Line
 from .declared import Declared, declared_in
 from .pip_settings import PipSettings
@@ -78,16 +78,19 @@ def name_of(source: Source) -> str:
 
 def extras_of(source: Source) -> list[str]:
     """Those that its line asks for."""
-    subject = PipLine(Line(source.requirement)).subject.partition(";")[0]
-    named = re.search(r"\[([\w\s,.-]*)\]", subject)
-    return re.findall(r"[\w.-]+", named[1]) if named else []
+    return extras_in(PipLine(Line(source.requirement)))
+
+
+def extras_in(line: PipLine) -> list[str]:
+    if line.requirement and line.requirement.extras:
+        return sorted(line.requirement.extras)
+    written = PLACE.match(line.text)
+    return re.findall(r"[\w.-]+", written["extras"] or "") if written else []
 
 
 def _place(source: Source) -> str:
     line = PipLine(Line(source.requirement))
-    if line.requirement:
-        return line.requirement.url or source.file.url
-    return (line.option[1] or line.subject).partition(";")[0].partition("[")[0].strip()
+    return line.place if line.is_direct else source.file.url
 
 
 @cache

@@ -17,7 +17,7 @@ from ...model.versions import CudaVersion
 from ...rules import toolkits
 from ...rules.builds import spec_name
 from ...rules.together import hosts
-from .facts import required_names
+from .facts import is_cuda_runtime, required_names
 from .faults import blamed, faults
 from .needs import Lack, lacks
 from .overlaps import overlaps
@@ -36,9 +36,7 @@ def located(misfit: Misfit) -> Finding:
 def wheel_toolkit(chosen: Selection) -> CudaVersion | None:
     wheels = list(chosen.wheels.values())
     leading = [host for _, host in hosts(wheels)]
-    leading += [
-        each for each in wheels if (part_row(each.name) or {}).get("library") == "libcudart"
-    ]
+    leading += [each for each in wheels if is_cuda_runtime(each.name)]
     return next((each.facts.cuda for each in (*leading, *wheels) if each.facts.cuda), None)
 
 
@@ -134,7 +132,7 @@ def _unmet(lack: Lack, chosen: Selection, problem: Problem) -> Finding:
 
 def _beside_conda(chosen: Selection, search: Search) -> Iterator[Finding]:
     problem = search.problem
-    held = {each.project.name: each for each in problem.provided.values() if each.project}
+    held = problem.conda_builds
     for name, wheel in chosen.wheels.items():
         project, provided = catalog().of_wheel(name), problem.provided.get(name)
         if provided and provided.package:
@@ -161,9 +159,10 @@ def _index_note(chosen: Selection, search: Search) -> Iterator[Finding]:
     if not (own and first and own.name in chosen.wheels) or "+" in chosen.wheels[own.name].version:
         return
     if own.consulted and (own.failure or not own.has_wheels):
-        newest = first.wheels[own.name].version
-        message = f"{own.shortfall}, so {chosen.wheels[own.name]} comes from your indexes."
-        if newest != chosen.wheels[own.name].version:
+        host = chosen.wheels[own.name]
+        newest = first.wheels.get(own.name, host).version
+        message = f"{own.shortfall}, so {host} comes from your indexes."
+        if newest != host.version:
             message += f" Their newest, {newest}, is passed over."
         fix = "A mirror of it, in plugins.gpu_wheel_index, may have a later build that fits."
         yield Finding(Code.INDEX_UNREACHABLE, message, fix, "info", own.name)

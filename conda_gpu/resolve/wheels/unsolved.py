@@ -10,10 +10,10 @@ from ...model.versions import Version
 from ...rules.judge import judge
 from .compile import File
 from .faults import blamed, replaced_builds
-from .needs import conda_wishes
 from .own_index import OwnIndex
 from .problem import Attempt, Misfit
 from .selector import Selector
+from .wishes import conda_wishes
 
 
 def deepened(misfit: Misfit, start: Attempt, selector: Selector, own: OwnIndex | None) -> Misfit:

@@ -20,6 +20,8 @@ from test_wheel_plans import own_index as own_index
 from test_wheel_plans import resolved as resolved
 
 from conda_gpu.resolve.wheels import indexes, overlaps
+from conda_gpu.resolve.wheels.compile import File
+from conda_gpu.resolve.wheels.inspector import Inspector
 from conda_gpu.resolve.wheels.listing import _JSON
 
 NOISE = random.Random(0).randbytes(3 * 2**20)
@@ -329,3 +331,16 @@ def test_no_password_is_kept_with_an_answer(resolved, runs, home):
     kept = [path.read_text() for path in home.glob("**/answers/*.json")]
     assert kept
     assert "s3cret" not in "".join(kept)
+
+
+def test_a_download_is_known_by_its_own_metadata_and_not_by_what_it_vendors(tmp_path):
+    texts = {
+        "tool/_vendor/other-1.0.dist-info/METADATA": "Requires-Dist: theirs\n",
+        "tool-1.0.dist-info/METADATA": "Requires-Dist: ours\n",
+    }
+    for path, text in texts.items():
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).write_text(text)
+    file, inspector = File("tool", "1.0", "https://example.org/tool.whl"), Inspector()
+    inspector.measure(file, tmp_path, texts)
+    assert inspector.contents(file).requires == ["ours"]

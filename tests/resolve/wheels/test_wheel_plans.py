@@ -297,6 +297,14 @@ def test_conda_gives_way_to_a_wheels_limit_unless_the_user_has_pinned_it(
     assert "pip-overlap" in codes(lock)
 
 
+def test_conda_is_told_the_limits_on_a_name_with_a_dot(resolved, index, tmp_path):
+    channel = Channel(tmp_path / "dotted").add("big.lib 1.0", "python").add("big.lib 2.0", "python")
+    wheel(index / "big-lib", "big_lib", "1.5")
+    add(index, "picky 1.0", "big.lib<2")
+    lock = resolved("A100:580", "picky", conda=("python", "big.lib"), channels=[channel.write()])
+    assert versions(lock)["big.lib"] == "1.0"
+
+
 def test_a_build_from_before_numpy_2_gets_numpy_1(resolved, index, numpy_channel, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(time, "time", lambda: 1.6e9)
@@ -378,6 +386,16 @@ def test_a_server_without_ranges_gives_not_checked(resolved, index, monkeypatch)
         lock = resolved("K80:470", "plain")
     assert lock.unchecked == ("plain",)
     assert codes(lock) == ["not-checked"]
+
+
+def test_a_release_without_the_framework_is_no_way_out_where_nothing_can_be_read(
+    resolved, index, monkeypatch
+):
+    add(index, "speech 1.0")
+    add(index, "speech 2.0", "torch>=2.16")
+    with serving(index, ranges=False) as server:
+        monkeypatch.setenv("PIP_INDEX_URL", server.url)
+        assert cause(resolved("V100:535", "speech")).code == "gpu-too-old"
 
 
 @pytest.mark.parametrize("way", ["variable", "file", "line", "netrc"])

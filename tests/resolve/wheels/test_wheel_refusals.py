@@ -72,8 +72,10 @@ def test_another_python_is_still_taken_where_it_is_open(resolved, index):
 def test_a_conflict_is_not_blamed_on_python(resolved, index):
     add(index, "engine 1.0", tag=OLD_PYTHON)
     add(index, "engine 2.0", "plain==1.0")
+    add(index, "engine 2.1", "plain==1.0")
     refusal = resolved("A100:580", "engine", "plain==2.0")
     assert "`engine` and `plain==2.0` cannot be installed together" in cause(refusal).message
+    assert "engine>=2.0 needs plain==1.0" in cause(refusal).message
     assert edits(refusal) == {"plain==2.0": "plain==1.0"}
 
 

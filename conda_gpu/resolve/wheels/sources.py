@@ -1,0 +1,69 @@
+"""How each chosen file is to be installed."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from ...manifest.pip import PipLine
+from ...model.codes import Code
+from ...model.findings import Finding
+from .build_hosts import hosts_of
+from .compile import File, requirement_text
+from .explain import FailedBuild
+from .problem import Attempt, Misfit, Problem, Source
+
+
+def chosen_source(
+    file: File,
+    root: PipLine | None,
+    failure: FailedBuild | None,
+    problem: Problem,
+    attempt: Attempt,
+) -> Source:
+    """`root` asks for it or pulls it in. `failure` is how its build went in the plan."""
+    own = problem.lines_for(file.name) or ([root] if root and file.direct else [])
+    source = Source(
+        file,
+        _requirement(file, own),
+        problem.settings.with_index(attempt.index),
+        problem.platform,
+        root.line.where if root else "",
+        tuple(each for line in own for each in line.config_settings),
+    )
+    if file.is_wheel:
+        return source
+    uses_environment = (failure and failure.uses_environment) or hosts_of(source)
+    return replace(source, deferred=bool(failure), builds_on_environment=bool(uses_environment))
+
+
+def deferred_source(
+    line: PipLine, failure: FailedBuild, problem: Problem, attempt: Attempt
+) -> Source:
+    """For a folder or a URL of which uv could learn nothing."""
+    return Source(
+        File(line.name or line.line.text, ""),
+        requirement_text(line),
+        problem.settings.with_index(attempt.index),
+        problem.platform,
+        line.line.where,
+        tuple(line.config_settings),
+        deferred=True,
+        builds_on_environment=failure.uses_environment,
+    )
+
+
+def _requirement(file: File, own: list[PipLine]) -> str:
+    """Raises Misfit where the file's own lines state other hashes."""
+    hashes = [each for line in own for each in line.hashes]
+    sums = [each.removeprefix("sha256:") for each in hashes if each.startswith("sha256:")]
+    if file.is_wheel and file.sha256 and sums and file.sha256 not in sums:
+        message = f"{file.file_name} does not have the hash that this line states"
+        finding = Finding(Code.DOWNLOAD_FAILED, message, package=file.name)
+        raise Misfit(finding, tuple(own), bad_input=True)
+    if file.sha256 and not hashes:
+        hashes = [f"sha256:{file.sha256}"]
+    asked = file.direct or f"{file.name}=={file.version}"
+    if file.direct and own and re.search(r"://[^/]*@", own[0].text):  # only the line has the login
+        asked = requirement_text(own[0])
+    return " ".join([asked, *(f"--hash={each}" for each in hashes)])
