@@ -16,6 +16,7 @@ from ..model.findings import Finding
 from ..model.manifest import Line, Manifest
 from ..model.report import Report
 from ..system.redact import redact
+from .changes.asked_lines import subject_of
 from .changes.change import Change
 from .changes.file_behind import unmet
 from .changes.steps import Opened, make_change, open_to_change, states_a_target
@@ -32,16 +33,21 @@ def _install(options: InstallOptions, recorder: Recorder) -> None:
     packages = options.packages
     change = _change(packages)
     asks = change.specs or change.pip or change.build_tools or states_a_target(options)
+    if packages.extras and not packages.file:
+        message = "--extra names optional dependencies of a pyproject.toml."
+        raise BadInput(message, "Pass that file with -f.", Code.BAD_USAGE)
     if not (asks or packages.file):
         raise BadInput("Name some packages to install.", code=Code.BAD_USAGE)
     if change.pip and not any(PipLine(line).installs for line in change.pip):
         raise BadInput("--pip names no package, only options.", code=Code.BAD_USAGE)
-    opened = open_to_change(recorder, options, packages.file)
+    opened = open_to_change(recorder, options, packages.file, packages.extras)
     if opened.is_venv and (change.specs or change.build_tools):
         fix = "Add wheels with --pip."
         raise BadInput(f"{opened.prefix} is a venv, where conda cannot install.", fix)
     recorder.findings(_unsaved_credentials(change))
-    make_change(recorder, opened, change if asks else _with_what_is_lacking(change, opened))
+    if packages.extras or not asks:
+        change = _with_what_is_lacking(change, opened)
+    make_change(recorder, opened, change)
 
 
 def _change(packages: Packages) -> Change:
@@ -73,18 +79,21 @@ def _unsaved_credentials(change: Change) -> Iterator[Finding]:
 
 
 def _with_what_is_lacking(change: Change, opened: Opened) -> Change:
-    """With a file and nothing else, the environment gains what the file asks for."""
+    """The environment gains what the file asks for, unless the command has a line for it."""
     assert opened.file
     manifest = opened.file.manifest
-    if opened.is_venv:
-        manifest = replace(manifest, conda=())
     lacking = unmet(manifest, opened.prefix, opened.target.platform)
+    names = {parse_spec(spec).name for spec in change.specs}
+    specs = (line.text for line in lacking.conda if parse_spec(line.text).name not in names)
+    subjects = {subject_of(PipLine(line)) for line in change.pip}
     lines = (
-        replace(each, text=rebased(PipLine(each), manifest.folder, Path())) for each in lacking.pip
+        replace(line.line, text=rebased(line, manifest.folder, Path()))
+        for line in map(PipLine, lacking.pip)
+        if subject_of(line, manifest.folder) not in subjects
     )
     return replace(
         change,
-        from_file=tuple(line.text for line in lacking.conda),
-        pip=tuple(lines),
-        build_tools=manifest.build_tools,
+        from_file=() if opened.is_venv else tuple(specs),
+        pip=(*change.pip, *lines),
+        build_tools=change.build_tools or manifest.build_tools,
     )

@@ -2,9 +2,11 @@
 
 import json
 import os
+import platform
 import shlex
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,8 @@ from support.channels import PYTHON, Channel
 from support.processes import start, wait_for
 from support.server import serving
 from support.wheel_worlds import add, add_gpu, environment_file, project
+
+from conda_gpu.manifest.header import read_header
 
 SITE = f"lib/python{PYTHON}/site-packages"
 V100 = ("--gpu", "V100", "--driver", "535")
@@ -103,6 +107,14 @@ def test_a_venv_takes_wheels(gpu, index, tmp_path):
     gpu("remove", *where, "sentences")
     assert wheels(venv) == {"plain": "2.0"}
     assert "venv" in gpu("install", *where, "tool", status=2).text
+
+
+def test_a_venv_is_planned_for_its_pythons_full_version(gpu, index, tmp_path):
+    venv = tmp_path / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    add(index, "recent 1.0", headers=[f"Requires-Python: >={platform.python_version()}"])
+    gpu("install", "-y", "-p", venv, *V100, *pip("recent"))
+    assert wheels(venv) == {"recent": "1.0"}
 
 
 def test_credentials_are_not_remembered_and_come_back_from_pips_settings(create, run, index, env):
@@ -436,6 +448,43 @@ def test_a_file_alone_brings_what_the_environment_lacks(create, run, index, env)
     run("install", "-f", environment_file("plain<2", conda=("python", "pip", "tool=1")))
     assert installed(env)["tool"] == "1.0 0"
     assert wheels(env) == {"plain": "1.0"}
+
+
+def test_a_file_alone_brings_the_extra_of_an_installed_wheel(create, run, index, env):
+    add(index, "app 1.0", "plain; extra == 'full'")
+    create(*pip("app"))
+    run("install", "-f", environment_file("app[full]"))
+    assert "plain" in wheels(env)
+
+
+@pytest.mark.parametrize("is_package", [True, False])
+def test_install_takes_an_extra_of_a_project(create, run, index, env, is_package):
+    file = project(Path("app"), "base", "plain; extra == 'full'") / "pyproject.toml"
+    tables = '[project]\nname = "app"\nversion = "1.0"\n'
+    tables += 'dependencies = ["base"]\noptional-dependencies = { full = ["plain"] }\n'
+    add(index, "base 1.0")
+    file.write_text(file.read_text() + tables if is_package else tables)
+    create("python", "pip")
+    run("install", "-f", file)
+    run("install", "-f", file, "--extra", "full")
+    assert "plain" in wheels(env)
+
+
+def test_an_extra_joins_those_of_a_file_that_follows_the_project(create, run, index, env):
+    for name in ("first", "second"):
+        add(index, f"{name} 1.0")
+    groups = '[dependency-groups]\none = ["first"]\ntwo = ["second"]\n'
+    Path("pyproject.toml").write_text(groups)
+    create("-f", "pyproject.toml", "--extra", "one")
+    run("install", "-f", "environment.yml", "--extra", "two", *pip("plain<2"))
+    assert wheels(env) == {"first": "1.0", "second": "1.0", "plain": "1.0"}
+    assert read_header(Path("environment.yml").read_text()).follows.extras == ("one", "two")
+
+
+def test_an_extra_needs_a_project(create, run, index):
+    create("python")
+    said = run("install", "--extra", "full", *pip("plain"), status=2).text
+    assert "--extra names optional dependencies" in said
 
 
 def test_a_file_that_is_left_behind_is_named(create, run, index, env):

@@ -15,6 +15,7 @@ from ...model.findings import Finding
 from ...model.lock import Lock
 from ...model.manifest import Line
 from ...model.versions import Version
+from ...resolve.wheels.wishes import conda_spec
 from ...rules.builds import TOOLKIT_PINS
 from .installed_wheels import admits, name_in
 from .wheel_moves import Grip, WheelMoves
@@ -30,9 +31,7 @@ class _Limit:
 
     @property
     def spec(self) -> MatchSpec:
-        parts = (str(each).partition("+")[0].replace("===", "==") for each in self.wanted.specifier)
-        texts = sorted(each.removeprefix("==") if each.endswith("*") else each for each in parts)
-        return MatchSpec(f"{self.package.name} {','.join(texts)}")
+        return MatchSpec(conda_spec(self.package.name, self.wanted.specifier))
 
     def __str__(self) -> str:
         return f"{self.wheel} (pip) requires `{self.wanted.name}{self.wanted.specifier}`"

@@ -34,12 +34,13 @@ def unmet(manifest: Manifest, prefix: Path, subdir: str) -> Manifest:
     conda = (line for line in manifest.conda if not any(map(parse_spec(line.text).match, records)))
     if not manifest.pip:
         return replace(manifest, conda=tuple(conda))
-    wheels = InstalledWheels(prefix, subdir, ())
     lines = {line: PipLine(Line(anchored(PipLine(line), manifest.folder))) for line in manifest.pip}
+    wheels = InstalledWheels(prefix, subdir, lines.values())
     pip = (
         line
         for line, each in lines.items()
-        if each.installs and each.applies(wheels.platform.markers) and not wheels.meets(each)
+        if each.installs and each.applies(wheels.platform.markers)
+        if not wheels.meets(each) or wheels.lacks_an_extra(each)
     )
     return replace(manifest, conda=tuple(conda), pip=tuple(pip))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ...conda_api.context import change_options, context, given_options
 from ...conda_api.specs import Channel
+from ...manifest.header import read_header
 from ...manifest.locks.read import is_lock
 from ...manifest.pip import PipLine
 from ...manifest.read import EnvFile
@@ -29,7 +30,7 @@ from ..options import Packages
 from ..planning import FileRequest, new_sides
 from ..recorder import Recorder
 from ..relocking import follow_environment, lock_of_file
-from ..source import load_source
+from ..source import is_project_file, load_source
 from ..stops import Refused
 from .asked_lines import subject_of
 from .file_behind import lacking
@@ -38,12 +39,14 @@ from .request import ChangeRequest
 
 
 class FollowedFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, extras: tuple[str, ...]) -> None:
+        """`extras` are those of a pyproject.toml, to take beside any that the file has."""
         if is_lock(path):
             fix = "Name the environment file that it was made from: its lock follows."
             raise BadInput(f"{path} is a lock.", fix, Code.BAD_USAGE)
         given = given_options()
         packages = Packages(
+            extras=(*_recorded_extras(path), *extras) if extras else (),
             channels=tuple(given.get("channel") or ()),
             override_channels=bool(given.get("override_channels")),
         )
@@ -115,9 +118,9 @@ class FollowedFile:
 
     def finish(self, recorder: Recorder, prefix: Path, dry_run: bool) -> None:
         recorder.findings(self._advice())
-        if not self._edited:
+        if not (self._edited and self.source.saved):
             return
-        before, after = self.source.file.text.content, self._edited.text.content
+        before, after = self.source.saved.text.content, self._edited.text.content
         name = str(self.path)
         diff = difflib.unified_diff(
             before.splitlines(), after.splitlines(), name, name, lineterm="", n=2
@@ -189,6 +192,11 @@ class _Following:
         if self.urls == before:
             return result
         return self.file.prepare(self.request, result) or result
+
+
+def _recorded_extras(path: Path) -> tuple[str, ...]:
+    follows = None if is_project_file(path) else read_header(read_text(path).content).follows
+    return follows.extras if follows else ()
 
 
 def _sides_like(request: ChangeRequest, lock: Lock) -> Sides:

@@ -26,6 +26,7 @@ from ...model.project import Project
 from ...model.versions import Version
 from ...resolve.wheels.facts import requirements
 from ...resolve.wheels.platform import Platform
+from ...resolve.wheels.source_tree import extras_in
 from ...system.redact import redact
 
 _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
@@ -71,6 +72,14 @@ class InstalledWheels:
         if not (package and line.requirement):
             return bool(package)
         return admits(line.requirement, package.distributions[name])
+
+    def lacks_an_extra(self, line: PipLine) -> bool:
+        """For one of its own lines: whether an extra requires something that is not installed."""
+        needs = self.needs.get(self.name_of(line), ()) if extras_in(line) else ()
+        return not all(map(self._has, needs))
+
+    def _has(self, wanted: Requirement) -> bool:
+        return name_in(wanted) in self.by_name or name_in(wanted) in self.from_conda
 
     @cached_property
     def asked(self) -> frozenset[str]:
@@ -130,8 +139,7 @@ class InstalledWheels:
         for name, names in assumed.items():
             extras[name] |= names
         for line in self.lines:
-            written = re.search(r"\[([\w., -]*)\]", line.subject or line.text)
-            extras[self.name_of(line)].update(re.findall(r"[\w.-]+", written[1] if written else ""))
+            extras[self.name_of(line)].update(extras_in(line))
         found: dict[str, list[Requirement]] = {}
         pending = list(self.by_name)
         while pending:
@@ -147,11 +155,10 @@ class InstalledWheels:
 
     def _extras_present(self, wheel: Package) -> set[str]:
         """Those whose requirements are all installed."""
-        present = self.by_name.keys() | self.from_conda.keys()
         found = set()
         for extra in {name for line in wheel.depends for name in _EXTRA.findall(line)}:
             own = [line for line in wheel.depends if extra in _EXTRA.findall(line)]
-            if present.issuperset(map(name_in, requirements(own, self.platform, [extra]))):
+            if all(map(self._has, requirements(own, self.platform, [extra]))):
                 found.add(extra)
         return found
 

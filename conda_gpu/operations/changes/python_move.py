@@ -128,7 +128,7 @@ def _not_from_an_index(names: list[str]) -> Finding:
 
 def _refusal(faults: list[Finding], old: str, new: str) -> Refusal:
     message = f"Python cannot change from {old} to {new} without losing packages from pip."
-    fix = "Upgrade or uninstall those below with pip first, or create a new environment."
+    fix = "Name those below with `--pip`, in a form that can be installed, or remove them first."
     causes = (replace(each, fix="") for each in faults)
     return Refusal((Finding(Code.CONFLICT, message, fix), *causes))
 

@@ -97,7 +97,7 @@ def _other_host(binaries: Binaries, lock: Lock) -> str:
         names = (host.name, project.name, *project.wheels.names[:1])
         for new in (each for each in lock.artifacts if project_of(each) is project):
             if new.name in names and not _is_same_release(host, new):
-                return f"{_label(binaries)} is built for {_label_of(host)}, not {new}"
+                return f"{_label(binaries.wheel)} is built for {_label(host)}, not {new}"
     return ""
 
 
@@ -113,15 +113,11 @@ def _other_cuda(binaries: Binaries, lock: Lock, before: Sequence[Package]) -> st
         return ""
     hosted = any(host.origin == "conda" for host in binaries.hosts) and binaries.facts.uses_gpu
     if old.major in binaries.linked_majors or hosted:
-        return f"{_label(binaries)} is built for CUDA {old.major}, not {lock.toolkit.major}"
+        return f"{_label(binaries.wheel)} is built for CUDA {old.major}, not {lock.toolkit.major}"
     return ""
 
 
-def _label(binaries: Binaries) -> str:
-    return _label_of(binaries.wheel)
-
-
-def _label_of(package: Package) -> str:
+def _label(package: Package) -> str:
     return f"{package.name} {package.version}"
 
 

@@ -61,8 +61,10 @@ def states_a_target(options: Options) -> bool:
     return bool(target.gpus or target.driver or target.files or target.cpu)
 
 
-def open_to_change(recorder: Recorder, options: Options, path: Path | None) -> Opened:
-    file = FollowedFile(path) if path else None
+def open_to_change(
+    recorder: Recorder, options: Options, path: Path | None, extras: tuple[str, ...] = ()
+) -> Opened:
+    file = FollowedFile(path, extras) if path else None
     if file and not options.environment.is_named:
         file.choose_its_environment()
     prefix = existing_prefix(options.environment)

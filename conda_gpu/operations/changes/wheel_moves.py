@@ -16,6 +16,7 @@ from ...doctor.remedy import release_of
 from ...export.existing import own_index_lines
 from ...manifest.pip import PipLine
 from ...model.manifest import Line
+from ...resolve.wheels.facts import without_marker
 from .asked_lines import AskedLines
 from .change import Change
 from .installed_wheels import InstalledWheels, closure, name_in
@@ -201,13 +202,15 @@ class WheelMoves:
         taking_part = set(self.taking_part)
         for user in self.staying:
             where = f"For the installed {self.wheels.by_name[user]}"
-            texts = dict.fromkeys(sorted(self.wheels.uses[user] & taking_part), "")
-            for wanted in self.requirements_of(user):
-                if name_in(wanted) in texts:
-                    texts[name_in(wanted)] = _without_marker(wanted)
-                    self.demanders[line := Line(_without_marker(wanted), where)] = user
-                    yield line
-            yield from (Line(name, where) for name, text in texts.items() if not text)
+            used = self.wheels.uses[user] & taking_part
+            required = [each for each in self.requirements_of(user) if name_in(each) in used]
+            for wanted in required:
+                plain = without_marker(wanted)
+                plain.url = None  # the installed wheel stands for it
+                line = Line(str(plain), where)
+                self.demanders[line] = user
+                yield line
+            yield from (Line(name, where) for name in sorted(used - set(map(name_in, required))))
 
     def preferred(self) -> dict[str, str]:
         named = {line.project for line in self.asked.given if line.project}
@@ -225,8 +228,3 @@ def _is_pin(wanted: Requirement) -> bool:
 
 def _has_cap(wanted: Requirement) -> bool:
     return any(each.operator not in (">", ">=", "!=") for each in wanted.specifier)
-
-
-def _without_marker(wanted: Requirement) -> str:
-    extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
-    return f"{name_in(wanted)}{extras}{wanted.specifier}"
