@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from ..catalog.loader import catalog
 from ..model.lock import Lock
@@ -20,15 +20,16 @@ def needs_libdevice(lock: Lock) -> bool:
 
 def prefix_variables(lock: Lock, prefix: str) -> dict[str, str]:
     """Those that name the prefix, and so cannot stand in an environment file."""
-    return (
-        xla_variables(f"{prefix}/Library" if lock.target.windows else prefix)
-        if needs_libdevice(lock)
-        else {}
-    )
+    if not needs_libdevice(lock):
+        return {}
+    if lock.target.windows:  # between quotes, XLA takes a backslash for an escape
+        return xla_variables(PureWindowsPath(prefix, "Library").as_posix())
+    return xla_variables(prefix)
 
 
 def xla_variables(folder: str) -> dict[str, str]:
-    return {"XLA_FLAGS": "--xla_gpu_cuda_data_dir=" + (f'"{folder}"' if " " in folder else folder)}
+    word = f'"{folder}"' if " " in folder else folder
+    return {"XLA_FLAGS": f"--xla_gpu_cuda_data_dir={word}"}
 
 
 def place_libdevice(prefix: Path) -> None:
