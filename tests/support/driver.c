@@ -1,9 +1,10 @@
-/* A fake NVIDIA driver, built as both libnvidia-ml.so.1 and libcuda.so.1.
+/* A fake NVIDIA driver, built as libnvidia-ml.so.1 and libcuda.so.1, or as nvml.dll and nvcuda.dll.
  *
  * FAKE_DRIVER   "580.95.05"            FAKE_CUDA  13000
  * FAKE_GPUS     "name/major/minor;..."  FAKE_MIG   instances on GPU 0, when MIG is on
  * FAKE_FAIL     "function=code,..."; the code -1 hangs and -2 crashes
  */
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +22,7 @@ static int failure(const char *function) {
 }
 #define MAY_FAIL { int code = failure(__func__); if (code) return code; }
 
-static int gpu(long index, char *name, int *major, int *minor) {
+static int gpu(intptr_t index, char *name, int *major, int *minor) {
     const char *rest = getenv("FAKE_GPUS");
     while (rest && index--) rest = strchr(rest, ';') ? strchr(rest, ';') + 1 : NULL;
     return rest && sscanf(rest, "%63[^/]/%d/%d", name, major, minor) == 3;
@@ -41,32 +42,32 @@ int nvmlSystemGetDriverVersion(char *out, unsigned size) { strcpy(out, getenv("F
 int nvmlSystemGetCudaDriverVersion(int *out) { MAY_FAIL *out = atoi(getenv("FAKE_CUDA")); return 0; }
 int nvmlSystemGetCudaDriverVersion_v2(int *out) { MAY_FAIL *out = atoi(getenv("FAKE_CUDA")); return 0; }
 int nvmlDeviceGetCount_v2(unsigned *out) { *out = count(); return 0; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *out) {
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, intptr_t *out) {
     if (index == 1) MAY_FAIL
     *out = index + 1;
     return 0;
 }
-int nvmlDeviceGetName(long handle, char *out, unsigned size) { int a, b; MAY_FAIL return !gpu(handle - 1, out, &a, &b); }
-int nvmlDeviceGetCudaComputeCapability(long handle, int *major, int *minor) {
+int nvmlDeviceGetName(intptr_t handle, char *out, unsigned size) { int a, b; MAY_FAIL return !gpu(handle - 1, out, &a, &b); }
+int nvmlDeviceGetCudaComputeCapability(intptr_t handle, int *major, int *minor) {
     char name[64];
     MAY_FAIL return !gpu(handle - 1, name, major, minor);
 }
-int nvmlDeviceGetUUID(long handle, char *out, unsigned size) {
-    sprintf(out, "%s-%08lx-feed", handle > 100 ? "MIG" : "GPU", handle);
+int nvmlDeviceGetUUID(intptr_t handle, char *out, unsigned size) {
+    sprintf(out, "%s-%08x-feed", handle > 100 ? "MIG" : "GPU", (unsigned)handle);
     return 0;
 }
-int nvmlDeviceGetMemoryInfo(long handle, unsigned long long *out) {
+int nvmlDeviceGetMemoryInfo(intptr_t handle, unsigned long long *out) {
     if (handle <= 100) MAY_FAIL
     out[0] = out[1] = (handle > 100 ? 1ULL : 8ULL) << 30;
     return 0;
 }
-int nvmlDeviceGetMigMode(long handle, unsigned *now, unsigned *next) {
+int nvmlDeviceGetMigMode(intptr_t handle, unsigned *now, unsigned *next) {
     if (handle != 1 || !getenv("FAKE_MIG")) return 3;
     *now = *next = 1;
     return 0;
 }
-int nvmlDeviceGetMaxMigDeviceCount(long handle, unsigned *out) { *out = 7; return 0; }
-int nvmlDeviceGetMigDeviceHandleByIndex(long handle, unsigned slot, long *out) {
+int nvmlDeviceGetMaxMigDeviceCount(intptr_t handle, unsigned *out) { *out = 7; return 0; }
+int nvmlDeviceGetMigDeviceHandleByIndex(intptr_t handle, unsigned slot, intptr_t *out) {
     *out = 101 + slot;
     return slot < atoi(getenv("FAKE_MIG")) ? 0 : 6;
 }

@@ -28,8 +28,8 @@ def python_files():
     }
 
 
-def recent_conda(path):
-    channel = Channel(path).add(f"python {PYTHON}.0", files=python_files())
+def recent_conda(path, platform="linux-64", python=None):
+    channel = Channel(path, platform).add(f"python {PYTHON}.0", files=python or python_files())
     channel.add("pip 25.0", files={})
     for spec in needed_specs():
         name = spec.replace("<", ">").partition(">")[0]
