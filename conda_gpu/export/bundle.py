@@ -28,6 +28,7 @@ from ..sync.cache import unpacked
 from ..sync.download import fetch_file, is_intact
 from ..sync.workers import Progress, Tick, in_parallel
 from ..system.files import read_text
+from ..system.renaming import rename
 from .building import build_wheels
 from .draft import Draft
 from .model import Locked, explicit_lines
@@ -99,7 +100,7 @@ def write_bundle(
     downloads |= {stage / "wheels" / path.name: path for path in wheels.values()}
     (stage / SUMS).write_text(_sums(locked, stage, downloads), encoding="utf-8", newline="\n")
     for place, path in downloads.items():  # last, so that an interruption loses none
-        path.rename(place)
+        rename(path, place)
     draft.finish()
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..model.codes import Code
 from ..model.errors import BadInput
+from ..system.renaming import rename
 
 _DOWNLOADS = (".conda", ".tar.bz2", ".conda.partial", ".tar.bz2.partial")
 
@@ -45,7 +46,7 @@ class Draft:
         self.stage.mkdir()
 
     def finish(self) -> None:
-        self.stage.rename(self.bundle)
+        rename(self.stage, self.bundle)
         for path in self.packages.iterdir():
             if path.name.endswith(_DOWNLOADS) and path.is_file():
                 path.unlink()

@@ -23,6 +23,7 @@ from ..model.manifest import Line
 from ..resolve.wheels.problem import source_of
 from ..resolve.wheels.web import NotFound, Unavailable, Web
 from ..system.redact import redact
+from ..system.renaming import rename
 
 #: Takes a wheel's name, and the share of it that has arrived.
 Progress = Callable[[str, float], None]
@@ -89,7 +90,7 @@ class _Downloader:
             self._download(wheel, partial)
             if self.stopping.is_set():
                 return
-            partial.replace(path)
+            rename(partial, path)
         self.shares[wheel.name] = 1
 
     def _download(self, wheel: Artifact, partial: Path) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ..model.target import Gpu, Machine, Target
 from ..model.versions import ComputeCapability, CudaVersion, DriverVersion, Version
+from ..system.shell_words import windows_argument
 
 _LEAD = "# conda-gpu: "
 LINES = re.compile(rf"^{_LEAD}.*(?:\n|$)", re.MULTILINE)
@@ -103,7 +104,8 @@ def header_lines(header: Header, filename: str) -> list[str]:
     if not target.cpu:
         setting = f"CONDA_OVERRIDE_CUDA={target.oldest.cuda}"
         setting = f'set "{setting}" &&' if target.windows else setting
-        name = shlex.quote(filename if filename.isprintable() else "FILE")
+        quote = windows_argument if target.windows else shlex.quote
+        name = quote(filename if filename.isprintable() else "FILE")
         lines.append(f"with no GPU at hand: {setting} conda env create -f {name}")
     return [_LEAD + line for line in lines]
 

@@ -16,6 +16,7 @@ from ..model.findings import Finding, listed
 from ..model.report import Report
 from ..model.target import Target
 from ..system.files import check_new
+from ..system.shell_words import quoted
 from ..target.choose import Statement, planning_target, stated_targets
 from .listener import Listener
 from .locked import (
@@ -89,7 +90,8 @@ def _inputs(options: LockOptions) -> tuple[Path, Path, LockFile | None]:
 def _check_replaceable(earlier: LockFile, file: Path) -> None:
     path, own_name = earlier.path, f"-o {file.with_name(f'{file.stem}.{LOCK_NAME}')}"
     if not earlier.is_ours:
-        fix = f"Judge it with `conda gpu pin --check -f {path}`, remove it, or add `{own_name}`."
+        judge = f"conda gpu pin --check -f {quoted(path)}"
+        fix = f"Judge it with `{judge}`, remove it, or add `{own_name}`."
         raise BadInput(f"{path} was written by another tool.", fix, Code.FILE_EXISTS)
     if not is_made_from(earlier, file) and (earlier.folder / earlier.source).exists():
         message = f"{path} is the lock of {earlier.source}."

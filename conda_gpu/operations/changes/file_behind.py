@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from ...model.manifest import Line, Manifest
 from ...model.target import Target
 from ...resolve.files import FileOptions, manifest_of
 from ...sync.owners import record_paths
+from ...system.shell_words import quoted
 from ..relocking import lock_of_file
 from .asked_lines import subject_of
 from .change import Change
@@ -86,7 +86,7 @@ class FileWatch:
         if not reasons:
             return []
         message = f"{self.path} is now behind the environment: {'; '.join(reasons)}."
-        fix = f"Run this command again with `-f {shlex.quote(str(self.path))}`."
+        fix = f"Run this command again with `-f {quoted(self.path)}`."
         return [Finding(Code.FILE_BEHIND, message, fix, "info")]
 
     def _reasons(self, change: Change) -> Iterator[str]:

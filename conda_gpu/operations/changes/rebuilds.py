@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from ...model.lock import Lock
 from ...model.target import Target
 from ...rules.builds import TOOLKIT_PINS, own_toolkit
 from ...rules.judge import judge, project_of
+from ...system.shell_words import quoted
 from .installed_wheels import InstalledWheels, is_editable, origin_of, source_line
 
 
@@ -130,4 +130,4 @@ def _fix(binaries: Binaries, lock: Lock) -> str:
     if line.partition("#")[0].endswith(".whl"):
         return "Install a wheel that is built for this, with `conda gpu install --pip URL`."
     tools = " --build-tools" if binaries.facts.libraries and not lock.build_tools else ""
-    return f"Build it again with `conda gpu install --pip {shlex.quote(line)}{tools}`."
+    return f"Build it again with `conda gpu install --pip {quoted(line)}{tools}`."
