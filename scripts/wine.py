@@ -41,8 +41,8 @@ VARIABLES = {
     "WINEPREFIX": str(FOLDER / "wine"),
     "WINEPATH": f"Z:{BASE};Z:{BASE}/Library/bin;Z:{BASE}/Scripts",
     "WINEDEBUG": "-all",
-    # No debugger, .NET, browser or desktop menus, and Microsoft's C runtime.
-    "WINEDLLOVERRIDES": "winedbg.exe,mscoree,mshtml,winemenubuilder.exe=d;ucrtbase=n,b",
+    # No WMI, debugger, .NET, browser or desktop menus, and Microsoft's C runtime.
+    "WINEDLLOVERRIDES": "wbemprox,winedbg.exe,mscoree,mshtml,winemenubuilder.exe=d;ucrtbase=n,b",
     "LC_ALL": "C.UTF-8",
 }
 

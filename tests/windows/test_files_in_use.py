@@ -1,8 +1,8 @@
 """Changes and undos while a program, such as Jupyter, runs from the environment."""
 
 import contextlib
-import os
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -13,7 +13,7 @@ from conda_gpu.sync.journal import Journal
 from conda_gpu.sync.undo import PackageChange
 from conda_gpu.system.files import write_unshared
 
-from .conftest import CONDA, wait_for
+from .conftest import wait_for
 from .world import SITE, library
 
 pytestmark = pytest.mark.windows
@@ -70,11 +70,12 @@ def test_a_failed_change_is_undone_and_a_good_one_is_made(made, gpu, shop, env):
 
 
 def test_a_killed_change_is_undone(made, create, gpu, shop, env, home):
-    argv = [CONDA, "gpu", "install", "-y", "-n", "env", "-c", shop, *NEW]
-    hanging = {**os.environ, "FAKE_CUPY": "hang", "FAKE_LOG": str(home / "verifying")}
-    with subprocess.Popen(argv, env=hanging, stdout=subprocess.DEVNULL) as process:
-        wait_for(lambda: (home / "verifying").exists() and installed(env)["tool"] == "2.0 0")
+    install = ["gpu", "install", "-y", "-n", "env", "-c", shop, "hanger", *NEW]
+    # Killing conda.exe would leave the Python that it starts.
+    with subprocess.Popen([sys.executable, "-m", "conda", *install]) as process:
+        wait_for(lambda: (home / "verifying").exists() or process.poll() is not None)
         process.kill()
+    assert installed(env)["tool"] == "2.0 0"
     with kernel(env):
         assert gpu("verify", "-n", "env", "--json", status=2).codes == ["unfinished"]
         assert "was undone" in create("tool", status=2).text

@@ -53,6 +53,8 @@ def installable(path):
         "greeter 1.0", "python", noarch="python", files=files, entry_points=["greet = greeter:main"]
     )
     c.add("breaker 1.0", files={"etc/conda/activate.d/z.bat": "@set FAKE_CUPY=wrong\n"})
+    hanging = '@set FAKE_CUPY=hang\n@set "FAKE_LOG=%USERPROFILE%\\verifying"\n'
+    c.add("hanger 1.0", files={"etc/conda/activate.d/z.bat": hanging})
     for name in ("openmp", "intel-openmp"):
         c.add(f"{name} 1.0", files={})
     return c.write()
