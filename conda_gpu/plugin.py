@@ -16,7 +16,12 @@ from conda.plugins import hookimpl
 from conda.plugins.types import CondaSubcommand
 
 from .settings import SETTINGS
-from .system.garbage import collect_rarely
+
+
+def _collect_rarely() -> None:
+    from .system.garbage import collect_rarely
+
+    collect_rarely()
 
 
 def _main(argv: Sequence[str]) -> int:
@@ -28,7 +33,7 @@ def _main(argv: Sequence[str]) -> int:
         if context.json:  # conda may have taken the option for itself
             os.environ["CONDA_JSON"] = "true"
         return run_in_helper(argv, Path(sys.prefix), "conda gpu")
-    collect_rarely()
+    _collect_rarely()
     from .cli.main import main
 
     return main(argv)
@@ -37,7 +42,7 @@ def _main(argv: Sequence[str]) -> int:
 @hookimpl  # type: ignore[untyped-decorator]
 def conda_subcommands() -> Iterator[CondaSubcommand]:
     if sys.argv[1:2] == ["gpu"]:  # conda still has half of its start-up before it
-        collect_rarely()
+        _collect_rarely()
     # With no parser given here, conda hands over the raw arguments and builds nothing for us.
     yield CondaSubcommand(
         name="gpu",
