@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import partial
 
 from ..conda_api.specs import PackageRecord
 from ..model.artifact import Artifact
@@ -16,11 +14,10 @@ from ..model.lock import Lock
 from ..resolve.sides import Sides
 from ..resolve.wheels.problem import source_of
 from ..sync import cache, uv_cache
-from ..sync.bytecode import compile_ahead, is_needed_to_compile
 from ..sync.inspection import Inspection
 from ..sync.side_jobs import SideJobs
-from ..sync.wheels import fetch_wheels
 from ..sync.workers import POLL_SECONDS, Progress
+from .beside_downloads import Beside
 from .listener import DownloadProgress, Listener
 
 _WHEEL_POLL_SECONDS = 0.5
@@ -62,62 +59,27 @@ def download(
     sizes = _sizes(missing) | {_label(each): each.size for each in wheels}
     inspection = Inspection(lock, sides.measured)
     with listener.downloading(sizes) as progress, SideJobs() as jobs:
-        beside = _Beside(lock, records, missing, sides, jobs)
+        beside = Beside(lock, missing, sides, jobs)
         watch = _WheelWatch(wheels, sides, progress)
 
         def arrived(record: PackageRecord, share: float) -> None:
             progress(record.name, share)
             if share == 1:
                 inspection.add(record)
-                beside.note_arrival(record)
+                beside.awaited.discard(record.name)
 
         def meanwhile() -> bool:
-            beside.start_what_is_ready(downloading=bool(sizes))
+            beside.start()
             watch.report()
             return jobs.any_running()
 
         cache.fill(missing, arrived, meanwhile)
+        beside.awaited.clear()  # another run may have fetched some
         for record in records:
             inspection.add(record)
-        if inspection.misfits:
-            return Lessons(inspection.measured, inspection.misfits, of_wheels=False)
-        while meanwhile():
+        while not inspection.misfits and meanwhile():
             time.sleep(POLL_SECONDS)
-        return Lessons(inspection.measured, [], beside.wheels_had_news())
-
-
-class _Beside:
-    """The jobs that need not wait for the last of conda's packages."""
-
-    def __init__(
-        self,
-        lock: Lock,
-        records: Sequence[PackageRecord],
-        missing: Sequence[PackageRecord],
-        sides: Sides,
-        jobs: SideJobs,
-    ) -> None:
-        self._lock, self._sides, self._jobs = lock, sides, jobs
-        self._wheels: Future[bool] | None = None
-        # conda's own transaction, which changes an existing environment, compiles for itself.
-        self._to_compile = [] if sides.prefix else list(filter(is_needed_to_compile, records))
-        self._awaited = set(self._to_compile) & set(missing)
-
-    def note_arrival(self, record: PackageRecord) -> None:
-        self._awaited.discard(record)
-
-    def start_what_is_ready(self, downloading: bool) -> None:
-        lock, jobs = self._lock, self._jobs
-        if lock.wheels and not self._wheels:
-            self._wheels = jobs.start(
-                partial(fetch_wheels, lock, self._sides.inspector, jobs.check)
-            )
-        if downloading and self._to_compile and not self._awaited:
-            jobs.start(partial(compile_ahead, self._to_compile, jobs))
-            self._to_compile = []
-
-    def wheels_had_news(self) -> bool:
-        return bool(self._wheels and self._wheels.result())
+    return Lessons(inspection.measured, inspection.misfits, beside.news)
 
 
 class _WheelWatch:
@@ -132,7 +94,7 @@ class _WheelWatch:
             return
         folders = uv_cache.unfinished_folders()
         for wheel in list(self._coming):
-            if uv_cache.is_at_hand(wheel):
+            if uv_cache.holds(wheel):
                 self._coming.remove(wheel)
                 self._progress(_label(wheel), 1)
             elif contents := self._sides.inspector.contents(source_of(wheel).file):
@@ -142,7 +104,8 @@ class _WheelWatch:
 
 
 def _to_fetch(wheels: Sequence[Artifact]) -> list[Artifact]:
-    return [each for each in wheels if each.size and not uv_cache.is_at_hand(each)]
+    remote = (each for each in wheels if each.size and not each.url.startswith("file:"))
+    return [each for each in remote if not uv_cache.holds(each)]
 
 
 def _label(wheel: Artifact) -> str:

@@ -30,7 +30,7 @@ from ..manifest.state import read_acceptances
 from ..model.errors import BadInput, GpuError
 from ..model.findings import errors
 from ..model.report import Report
-from ..sync.wheels import fetch_wheels
+from ..sync.wheel_downloads import fetched_wheels
 from ..system.files import check_new, write_atomic
 from ..target.choose import planning_target
 from .downloads import download_progress, fill_cache
@@ -189,9 +189,9 @@ def _fetch_wheels(
         if not (request and unread):
             return locked, files
         measured.update(each.url for each in unread)
-        at_hand = tuple(from_file(each, files[each.name]) for each in unread)
-        fetch_wheels(replace(lock, artifacts=at_hand), request.sides.inspector)
-        locked = replace(locked, lock=resolved(recorder, request))
+        at_hand = [from_file(each, files[each.name]) for each in unread]
+        with fetched_wheels(at_hand, request.sides.inspector):
+            locked = replace(locked, lock=resolved(recorder, request))
         if [each.url for each in locked.lock.artifacts] == [each.url for each in lock.artifacts]:
             record_plan(recorder, locked.lock)
             return locked, files

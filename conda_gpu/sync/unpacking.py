@@ -19,7 +19,6 @@ from ..resolve.wheels.explain import failed_build
 from ..resolve.wheels.problem import source_of
 from ..system.processes import run_logged
 from ..system.redact import redact
-from .connections import connection_limit
 from .uv_progress import BUILD_OUTPUT, Progress
 
 
@@ -43,8 +42,7 @@ def unpack(
     with tempfile.TemporaryDirectory(prefix="conda-gpu-") as scratch:
         lines = [*settings.index_lines(), *(each.requirement for each in sources)]
         arguments += ["-r", uv.write_lines(Path(scratch, "wheels.txt"), lines)]
-        limit = {"UV_CONCURRENT_DOWNLOADS": str(connection_limit())}
-        command = uv.command(arguments, settings, {**limit, **environ, **BUILD_OUTPUT})
+        command = uv.command(arguments, settings, {**environ, **BUILD_OUTPUT})
         log = Path(scratch, "log")
         log.touch()
         with log.open("rb") as growing:

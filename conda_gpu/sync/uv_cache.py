@@ -25,9 +25,7 @@ def uv_cache() -> Path:
     return Path(os.path.abspath(outcome.stdout.strip()))
 
 
-def is_at_hand(wheel: Artifact) -> bool:
-    if wheel.url.startswith("file:"):
-        return True
+def holds(wheel: Artifact) -> bool:
     folders = (f"wheels-v*/{index}/{wheel.name}" for index in ("pypi", "index/*", "url/*"))
     found = (path for each in folders for path in uv_cache().glob(f"{each}/{wheel.version}-*.http"))
     python = source_of(wheel).file.file_name.split("-")[-3:-2]

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
-import sys
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import platformdirs
 from packaging.utils import canonicalize_name
 
 from ..audit.inventory import python_of, site_folders
@@ -22,41 +19,20 @@ from ..model.lock import Lock
 from ..resolve.wheels.compile import Question, UvFailed, compile_files
 from ..resolve.wheels.contents import is_library
 from ..resolve.wheels.facts import requirements
-from ..resolve.wheels.inspector import Inspector
 from ..resolve.wheels.problem import Source, source_of
 from ..resolve.wheels.source_tree import extras_of, name_of
-from ..system.activation import activated
+from ..system.activation import activated, declared
 from .building import build_package
+from .compiling import Compiler
 from .journal import Journal
 from .library_links import link_libraries
 from .merging import keep_unowned, merge
-from .owners import Owner, read_owners, read_wheel, remove_files
+from .owners import Owner, read_owners, remove_files
 from .undo import PackageChange
 from .unpacking import unpack
+from .wheel_bytecode import compile_wheels
 
 Show = Callable[[str], None]
-
-
-def fetch_wheels(lock: Lock, inspector: Inspector, check: Callable[[], object] = bool) -> bool:
-    """Fill uv's cache, and measure what has arrived. Returns whether any of that was news.
-
-    No environment is touched. The work ends when `check` raises.
-    """
-    wheels = {each.name: each for each in lock.wheels if each.kind is Kind.WHEEL}
-    news = False
-    if not wheels:
-        return news
-    beside_cache = platformdirs.user_cache_path("conda-gpu")
-    folder = beside_cache if os.access(beside_cache, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="conda-gpu-", dir=folder) as scratch:
-        site, platform = Path(scratch), source_of(next(iter(wheels.values()))).platform
-        options = [f"--target={site}", f"--python={sys.executable}", *platform.uv_options]
-        unpack(list(wheels.values()), options, os.environ, lambda line: None, check)
-        for record in site.glob("*.dist-info/RECORD"):
-            owner = read_wheel(site, record.relative_to(site).as_posix())
-            news |= inspector.measure(source_of(wheels[owner.name]).file, site, owner.files)
-            check()
-    return news
 
 
 def install_wheels(journal: Journal, lock: Lock, show: Show) -> None:
@@ -123,14 +99,17 @@ def _install(journal: Journal, wheels: Sequence[Artifact], lock: Lock, show: Sho
     prefix, stage = journal.prefix, journal.scratch
     if not (python := python_of(prefix)):
         raise GpuError(Finding(Code.PIP_FAILED, f"{prefix} has no Python for the pip section."))
-    options = [f"--prefix={stage}", f"--python={python}", "--compile-bytecode"]
-    if wheels[0].kind is Kind.SOURCE:
-        build_package(wheels[0], lock, prefix, stage, options, show)
+    options = [f"--prefix={stage}", f"--python={python}"]
+    built = wheels[0].kind is Kind.SOURCE
+    if built:
+        build_package(wheels[0], lock, prefix, stage, [*options, "--compile-bytecode"], show)
     else:
         unpack(wheels, options, activated(prefix), show)
     (stage / ".lock").unlink(missing_ok=True)
     arriving = read_owners(stage)
     _protect_conda_builds(prefix, arriving, lock)
+    if not built:
+        compile_wheels(stage, arriving, wheels, Compiler(python, declared(prefix)))
     pulled_in = {each.name for each in wheels if not each.requested}
     for owner in (each for each in arriving if each.name in pulled_in):
         (stage / owner.record).with_name("REQUESTED").unlink(missing_ok=True)
@@ -198,8 +177,8 @@ def _changes(leaving: list[Owner], arriving: list[Owner]) -> list[PackageChange]
 def _late_needs(prefix: Path, package: Artifact, built: list[Owner], lock: Lock) -> list[Artifact]:
     """What a package turns out to require once it is built. Nothing that is installed moves."""
     source = source_of(package)
-    declared = (text for owner in built for text in owner.requires)
-    applying = requirements(declared, source.platform, extras_of(source))
+    stated = (text for owner in built for text in owner.requires)
+    applying = requirements(stated, source.platform, extras_of(source))
     needs = tuple(str(each).partition(";")[0].strip() for each in applying)
     installed = tuple((name, each.version) for name, each in _installed(prefix).items())
     sources = (source_of(each) for each in lock.wheels if each.kind is Kind.SOURCE)

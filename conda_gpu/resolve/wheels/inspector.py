@@ -150,12 +150,17 @@ class Inspector:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
+    def lacks_measurement(self, file: File) -> bool:
+        known = self.contents(file)
+        if part_row(file.name):
+            return False
+        return not known or bool(known.libraries and not known.downloaded)
+
     def measure(self, file: File, site: Path, paths: Iterable[str]) -> bool:
         """Read a downloaded wheel, unpacked in `site`. Returns whether that was news."""
-        known = self.contents(file)
-        if part_row(file.name) or (known and (known.downloaded or not known.libraries)):
+        if not self.lacks_measurement(file):
             return False
-        paths = list(paths)
+        known, paths = self.contents(file), list(paths)
         libraries = {path: (site / path).stat().st_size for path in paths if is_library(path)}
         metadata = next(filter(is_metadata, paths))
         contents = known or from_metadata((site / metadata).read_bytes(), file.size, "", libraries)

@@ -1,0 +1,88 @@
+"""The work that need not wait for the last of conda's packages: wheels, and bytecode."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from ..conda_api.specs import PackageRecord
+from ..model.artifact import Artifact, Kind
+from ..model.lock import Lock
+from ..resolve.sides import Sides
+from ..resolve.wheels.problem import source_of
+from ..sync import uv_cache
+from ..sync.bytecode import cached_compiler, compile_ahead, is_noarch_python
+from ..sync.connections import connection_limit
+from ..sync.side_jobs import SideJobs
+from ..sync.transaction import records_of
+from ..sync.wheel_bytecode import compile_wheels
+from ..sync.wheel_downloads import fetched_wheels
+from ..sync.workers import POLL_SECONDS
+
+#: Smaller wheels hold most of the Python code, and are compiled while the larger ones arrive.
+_LARGE_WHEEL_BYTES = 50_000_000
+
+
+class Beside:
+    def __init__(
+        self, lock: Lock, missing: Sequence[PackageRecord], sides: Sides, jobs: SideJobs
+    ) -> None:
+        """`missing` are the conda packages that are about to be downloaded."""
+        self._lock, self._sides, self._jobs = lock, sides, jobs
+        self._python = next((each for each in records_of(lock) if each.name == "python"), None)
+        #: The names of those that have yet to arrive.
+        self.awaited = {each.name for each in missing}
+        #: Whether a wheel has shown anything that the plan did not know.
+        self.news = False
+        self._started = False
+
+    def start(self) -> None:
+        """Once, however often it is called."""
+        if self._started:
+            return
+        self._started = True
+        groups = _groups(list(filter(self._must_be_fetched, self._lock.wheels)))
+        for group in groups:
+            self._jobs.start(partial(self._fetch, group, connection_limit() // len(groups)))
+        # conda's own transaction, which changes an existing environment, compiles for itself.
+        if self._python and not self._sides.prefix and (self.awaited or groups):
+            self._jobs.start(partial(self._compile_packages, self._python))
+
+    def _must_be_fetched(self, wheel: Artifact) -> bool:
+        if wheel.kind is not Kind.WHEEL:
+            return False
+        unmeasured = self._sides.inspector.lacks_measurement(source_of(wheel).file)
+        return unmeasured or not uv_cache.holds(wheel)
+
+    def _fetch(self, wheels: list[Artifact], connections: int) -> None:
+        check = self._jobs.check
+        with fetched_wheels(wheels, self._sides.inspector, check, connections) as fetched:
+            if fetched.news:
+                self.news = True
+            if not self._python:
+                return
+            self._wait_for({"python"})
+            if compiler := cached_compiler(self._python):
+                # Without a hash, a wheel's bytecode is not kept.
+                hashed = {each.name for each in wheels if each.sha256}
+                owners = [each for each in fetched.owners if each.name in hashed]
+                compile_wheels(fetched.site, owners, wheels, compiler, check)
+
+    def _compile_packages(self, python: PackageRecord) -> None:
+        records = list(filter(is_noarch_python, records_of(self._lock)))
+        self._wait_for({"python", *(each.name for each in records)})
+        compile_ahead(records, python, self._jobs.check)
+
+    def _wait_for(self, names: set[str]) -> None:
+        while any(name in self.awaited for name in names):
+            self._jobs.check()
+            time.sleep(POLL_SECONDS)
+
+
+def _groups(wheels: list[Artifact]) -> list[list[Artifact]]:
+    """Each is one run of uv."""
+    large = [each for each in wheels if each.size >= _LARGE_WHEEL_BYTES]
+    small = [each for each in wheels if each.size < _LARGE_WHEEL_BYTES]
+    groups = [small, large] if connection_limit() > 1 else [wheels]
+    return [each for each in groups if each]

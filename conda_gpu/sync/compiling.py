@@ -1,0 +1,147 @@
+"""Compiling Python files on every core, and keeping the bytecode for the next environment.
+
+Bytecode does not depend on the prefix. A store is a folder with one package's, for one Python.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import struct
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import wait
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from ..system.processes import Command, run_logged
+from .side_jobs import SideJobs
+
+_FILES_PER_PROCESS = 100
+_MOST_PROCESSES = 16
+#: With `-m compileall`, a package being compiled could stand in for the standard library's module.
+_SCRIPT = "import compileall; compileall.main()"
+#: After the magic number: flags, which are 0 for this form, and the source's time and size.
+_STAMP = struct.Struct("<3L")
+_STAMP_START, _STAMP_END = 4, 16
+
+
+class Module(NamedTuple):
+    """Two paths from the folder in which it is compiled, and its file's name in a store."""
+
+    source: str
+    bytecode: str
+    stored: str
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One package's modules."""
+
+    modules: Sequence[Module]
+    store: Path | None
+    #: Whether the store's name vouches for the sources, so that their times do not matter.
+    by_content: bool = False
+
+
+@dataclass(frozen=True)
+class Compiler:
+    python: Path
+    environ: Mapping[str, str]
+    #: For a Python that lies in conda's cache, where it must not compile its own modules.
+    read_only: bool = False
+
+    def compile(self, root: Path, batches: Sequence[Batch], check: Callable[[], object]) -> None:
+        """The work ends when `check` raises."""
+        sources = [source for batch in batches for source in _restore(root, batch)]
+        useful = math.ceil(len(sources) / _FILES_PER_PROCESS)
+        count = min(os.cpu_count() or 1, _MOST_PROCESSES, useful)
+        with SideJobs() as jobs:
+            parts = (sources[number::count] for number in range(count))
+            running = [jobs.start(partial(self._run, root, part, jobs)) for part in parts]
+            while jobs.any_running():
+                wait(running, 0.05)
+                check()
+        for batch in batches:
+            _keep(root, batch)
+
+    def _run(self, root: Path, sources: Sequence[str], jobs: SideJobs) -> None:
+        given = self.environ.items()
+        environ = {name: value for name, value in given if not name.startswith("PYTHON")}
+        options = ["-s", "-S", "-Wi", *(["-B"] if self.read_only else [])]
+        with tempfile.TemporaryDirectory(prefix="conda-gpu-") as scratch:
+            script, names = Path(scratch, "main.py"), Path(scratch, "sources")
+            script.write_text(_SCRIPT, encoding="utf-8")
+            names.write_bytes(os.fsencode("".join(f"{each}\n" for each in sources)))
+            argv = [str(self.python), *options, str(script), "-q", "-l", "-i", str(names)]
+            with contextlib.suppress(OSError):  # another platform's Python cannot run here
+                run_logged(Command(argv, environ, root), Path(scratch, "log"), jobs.check)
+
+
+def _restore(root: Path, batch: Batch) -> list[str]:
+    """Returns the sources that are left to compile."""
+    if not (batch.store and batch.store.is_dir()):
+        return [each.source for each in batch.modules]
+    left = []
+    for folder in {os.path.dirname(each.bytecode) for each in batch.modules}:
+        os.makedirs(f"{root}/{folder}", exist_ok=True)
+    for module in batch.modules:
+        stored, target = f"{batch.store}/{module.stored}", f"{root}/{module.bytecode}"
+        try:
+            _place(stored, target, os.stat(f"{root}/{module.source}"), batch.by_content)
+        except (OSError, ValueError, struct.error):
+            left.append(module.source)
+    return left
+
+
+def _place(stored: str, target: str, source: os.stat_result, by_content: bool) -> None:
+    """Raises ValueError for the bytecode of another source."""
+    wanted = (0, int(source.st_mtime) % 2**32, source.st_size % 2**32)
+    with open(stored, "rb", buffering=0) as file:
+        head = file.read(_STAMP_END)
+        flags, time, size = _STAMP.unpack(head[_STAMP_START:])
+        if (flags, time, size) == wanted:
+            _share(stored, target)
+        elif by_content and (flags, wanted[1], size) == wanted:
+            _write(target, head[:_STAMP_START] + _STAMP.pack(*wanted) + file.read())
+        else:
+            raise ValueError
+
+
+def _share(source: str, target: str) -> None:
+    """Python replaces stale bytecode by renaming, so a hard link never changes the other copy."""
+    try:
+        os.link(source, target)
+    except (FileExistsError, FileNotFoundError):
+        raise
+    except OSError:
+        _write(target, Path(source).read_bytes())
+
+
+def _write(path: str, data: bytes) -> None:
+    """Half a file would fail its import."""
+    draft = Path(f"{path}.tmp")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _keep(root: Path, batch: Batch) -> None:
+    """Nothing is kept where nothing was compiled."""
+    if not batch.store or batch.store.is_dir():
+        return
+    compiled = [each for each in batch.modules if os.path.exists(f"{root}/{each.bytecode}")]
+    if not compiled:
+        return
+    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+        batch.store.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=batch.store.parent) as scratch:
+            os.mkdir(draft := f"{scratch}/store")
+            for module in compiled:
+                _share(f"{root}/{module.bytecode}", f"{draft}/{module.stored}")
+            os.rename(draft, batch.store)

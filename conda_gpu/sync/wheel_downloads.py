@@ -1,0 +1,55 @@
+"""Filling uv's cache with a lock's wheels. No environment is touched."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from ..model.artifact import Artifact
+from ..resolve.wheels.inspector import Inspector
+from ..resolve.wheels.problem import source_of
+from .connections import connection_limit
+from .owners import Owner, read_wheel
+from .unpacking import unpack
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """Wheels that lie unpacked in a scratch folder."""
+
+    site: Path
+    owners: list[Owner]
+    #: Whether measuring them has shown anything that the plan did not know.
+    news: bool
+
+
+@contextlib.contextmanager
+def fetched_wheels(
+    wheels: Sequence[Artifact],
+    inspector: Inspector,
+    check: Callable[[], object] = bool,
+    connections: int = 0,
+) -> Iterator[Fetched]:
+    """The work ends when `check` raises."""
+    sources = {each.name: source_of(each) for each in wheels}
+    beside_cache = platformdirs.user_cache_path("conda-gpu")
+    folder = beside_cache if os.access(beside_cache, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="conda-gpu-", dir=folder) as scratch:
+        site, platform = Path(scratch), source_of(wheels[0]).platform
+        options = [f"--target={site}", f"--python={sys.executable}", *platform.uv_options]
+        limit = {"UV_CONCURRENT_DOWNLOADS": str(connections or connection_limit())}
+        unpack(wheels, options, {**limit, **os.environ}, lambda line: None, check)
+        records = (each.relative_to(site).as_posix() for each in site.glob("*.dist-info/RECORD"))
+        owners = [read_wheel(site, each) for each in records]
+        news = False
+        for owner in owners:
+            news |= inspector.measure(sources[owner.name].file, site, owner.files)
+            check()
+        yield Fetched(site, owners, news)

@@ -1,0 +1,92 @@
+"""Bytecode is compiled once, and is only ever used for the source that it was made from."""
+
+import importlib.util
+import marshal
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.wheel_worlds import add, environment_file
+
+from conda_gpu.sync.compiling import Batch, Compiler, Module
+
+REAL, ABSENT = Compiler(Path(sys.executable), os.environ), Compiler(Path("no-python"), {})
+
+
+def compiled(root, store, text, time, compiler=REAL, by_content=False, name="app"):
+    """What the bytecode sets VALUE to. None if there is none that Python would take."""
+    root.mkdir(exist_ok=True)
+    (source := root / f"{name}.py").write_text(text)
+    os.utime(source, (time, time))
+    module = Module(source.name, importlib.util.cache_from_source(source.name), "0")
+    compiler.compile(root, [Batch([module], store, by_content)], bool)
+    if not (root / module.bytecode).exists():
+        return None
+    data, names = (root / module.bytecode).read_bytes(), {}
+    assert data[8:16] == time.to_bytes(4, "little") + len(text).to_bytes(4, "little")
+    exec(marshal.loads(data[16:]), names)
+    return names["VALUE"]
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.sampled_from([1, 22]), st.sampled_from([5, 6])), max_size=3))
+def test_each_source_gets_its_own_bytecode(tmp_path_factory, sources):
+    store = tmp_path_factory.mktemp("cache") / "store"
+    for value, time in sources:
+        root = tmp_path_factory.mktemp("root")
+        assert compiled(root, store, f"VALUE = {value}", time) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "time", "by_content", "value"),
+    [
+        ("VALUE = 1", 5, False, 1),
+        ("VALUE = 2", 6, False, None),
+        ("VALUE = 1", 6, True, 1),
+        ("VALUE = 22", 6, True, None),
+    ],
+)
+def test_what_a_store_serves_with_no_python(tmp_path, text, time, by_content, value):
+    store = tmp_path / "store"
+    compiled(tmp_path / "first", store, "VALUE = 1", 5)
+    assert compiled(tmp_path / "second", store, text, time, ABSENT, by_content) == value
+
+
+def test_nothing_is_kept_from_a_python_that_cannot_run(tmp_path):
+    compiled(tmp_path / "root", tmp_path / "store", "VALUE = 1", 5, ABSENT)
+    assert not (tmp_path / "store").exists()
+
+
+def test_an_emptied_store_is_made_up_for(tmp_path):
+    compiled(tmp_path / "first", tmp_path / "store", "VALUE = 1", 5)
+    (tmp_path / "store/0").write_bytes(b"")
+    assert compiled(tmp_path / "second", tmp_path / "store", "VALUE = 1", 5) == 1
+
+
+def test_a_module_may_have_a_name_from_the_standard_library(tmp_path):
+    assert compiled(tmp_path / "root", None, "VALUE = 1", 5, name="compileall") == 1
+
+
+@pytest.mark.parametrize("mode", ["hardlink", "copy"])
+def test_a_wheels_bytecode_serves_a_second_environment(create, env, tmp_path, mode):
+    add(tmp_path / "pypi", "plain 1.0")
+    file = environment_file(f"--index-url {(tmp_path / 'pypi').as_uri()}", "plain")
+    create("-f", file, UV_LINK_MODE=mode)
+    (stored,) = tmp_path.rglob("conda-gpu-bytecode/*/*/*")
+    stored.write_bytes(stored.read_bytes().replace(b"1.0", b"9.9"))
+    create("-f", file, "--force", UV_LINK_MODE=mode)
+    code = "import plain; print(plain.VERSION)"
+    assert subprocess.check_output([env / "bin/python", "-c", code], text=True) == "9.9\n"
+
+
+def test_a_wheel_that_is_rebuilt_gets_new_bytecode(create, env, tmp_path):
+    file = environment_file(f"--find-links {tmp_path / 'plain'}", "plain")
+    for value in "12":
+        add(tmp_path, "plain 1.0", files={"plain.py": f"print({value})"})
+        create("-f", file, "--force")
+        said = subprocess.check_output([env / "bin/python", "-c", "import plain"], text=True)
+        assert said.strip() == value
