@@ -71,16 +71,36 @@ def timed(
     before: Callable[[], object] = bool,
     statuses: Sequence[int] = (0,),
 ) -> Timing:
-    """The median time, and the highest peak."""
     timings = []
     for _ in range(runs):
         before()
         timings.append(once(argv, environ or {}, statuses))
-    return Timing(
-        statistics.median(each.seconds for each in timings),
-        max(each.megabytes for each in timings),
-        statistics.median(each.processor_seconds for each in timings),
-    )
+    return _summary(timings)
+
+
+def alternating(
+    commands: Mapping[str, Sequence[object]],
+    environ: Mapping[str, object],
+    runs: int,
+    before: Callable[[], object],
+) -> dict[str, Timing]:
+    """They take turns, so that a slow spell of the machine falls on all."""
+    timings: dict[str, list[Timing]] = {name: [] for name in commands}
+    for _ in range(runs):
+        for name, argv in commands.items():
+            timings[name].append(timed(argv, environ, 1, before))
+    return {name: _summary(each) for name, each in timings.items()}
+
+
+def _summary(timings: Sequence[Timing]) -> Timing:
+    """The median time, and the highest peak."""
+    seconds, megabytes, processor_seconds = zip(*timings, strict=True)
+    return Timing(statistics.median(seconds), max(megabytes), statistics.median(processor_seconds))
+
+
+def together(*parts: Timing) -> Timing:
+    seconds, megabytes, processor_seconds = zip(*parts, strict=True)
+    return Timing(sum(seconds), max(megabytes), sum(processor_seconds))
 
 
 def _figures(timing: Timing) -> str:

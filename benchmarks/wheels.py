@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from timing import Timing, row, timed
+from timing import row, timed, together
 
 PYTHON = "3.12"
 #: A target, and a pip section.
@@ -33,11 +33,6 @@ def received() -> int:
     """By the whole machine, so nothing else may be downloading."""
     counters = Path("/sys/class/net").glob("*/statistics/rx_bytes")
     return sum(int(path.read_text()) for path in counters if path.parts[-3] != "lo")
-
-
-def together(*parts: Timing) -> Timing:
-    seconds, megabytes, processor_seconds = zip(*parts, strict=True)
-    return Timing(sum(seconds), max(megabytes), sum(processor_seconds))
 
 
 def forget_answers() -> None:
