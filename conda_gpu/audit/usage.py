@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from ..catalog.cuda_packages import is_cuda_part
+from ..catalog.cuda_packages import TOOLKIT_PARTS, TOOLKIT_PINS, is_cuda_part
 from ..catalog.cuda_wheels import part_row
 from ..model.findings import Severity
 from ..model.versions import CudaVersion
@@ -197,5 +197,5 @@ def _has_only_plugins(libraries: list[Library]) -> bool:
 def _cuda_is_optional(package: Package) -> bool:
     """Such a package limits the toolkit without depending on it, as UCX does for its plugins."""
     limits = (builds.spec_name(spec) for spec in package.constrains)
-    toolkit = (*builds.TOOLKIT_PINS, *builds.TOOLKIT_PARTS)
+    toolkit = (*TOOLKIT_PINS, *TOOLKIT_PARTS)
     return any(name in toolkit for name in limits) and not builds.uses_cuda(package)

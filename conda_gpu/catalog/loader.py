@@ -6,6 +6,7 @@ import dataclasses
 import typing
 from collections.abc import Iterable
 from enum import Enum
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +16,7 @@ import tomli
 from .. import settings
 from ..model.codes import Code
 from ..model.errors import BadInput
-from ..model.project import Project
+from ..model.project import Need, Project, WheelBuild
 from ..system.files import read_text
 from .values import check_values
 
@@ -30,10 +31,22 @@ class Catalog:
         self.by_package = {name: each for each in self.projects for name in each.packages}
         self.aliases = {old: new for each in self.projects for old, new in each.aliases.items()}
         self.cpu_names = {name: each for each in self.projects for name in each.cpu_names}
+        #: By the name of the conda package that has them.
+        self.needs: dict[str, list[Need]] = {}
+        for need in (need for each in self.projects for need in each.needs):
+            self.needs.setdefault(need.package, []).append(need)
         self.of_wheel = cache(self._of_wheel)
+        self.builds_of_wheel = cache(self._builds_of_wheel)
 
     def _of_wheel(self, name: str) -> Project | None:
         return next((each for each in self.projects if each.wheels.has(name)), None)
+
+    def _builds_of_wheel(self, name: str) -> list[WheelBuild]:
+        """An entry with no `wheels.names` adds to what is known of wheels that no project owns."""
+        owner = self.of_wheel(name)
+        entries = [owner] if owner else [each for each in self.projects if not each.wheels.names]
+        rows = (row for each in entries for row in each.wheels.builds)
+        return [row for row in rows if fnmatchcase(name, row.wheel)]
 
     def meant_by(self, name: str) -> Project | None:
         """The project that a user means by a conda name."""

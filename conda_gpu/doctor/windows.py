@@ -11,8 +11,7 @@ from ..audit.verdict import Audit
 from ..model.codes import Code
 from ..model.findings import Finding, listed
 from ..model.target import Target
-from ..rules.toolkits import on_r525
-from ..rules.verdicts import R525_TOOLKIT
+from ..rules.toolkits import R525_TOOLKIT, on_r525
 
 _RUNTIME = ("msvcp140.dll", "vcruntime140_1.dll")
 _PREFERENCES = r"Software\Microsoft\DirectX\UserGpuPreferences"

@@ -13,7 +13,7 @@ from ..model.artifact import Artifact, Kind
 from ..model.lock import Lock
 from ..model.manifest import Line
 from ..resolve.provided import from_conda
-from ..resolve.wheels.problem import source_of
+from ..resolve.wheels.problem import compared_place, source_of
 
 #: The lock already holds what these add or demand, or the command line does.
 _SPENT_OPTIONS = ("--requirement", "--require-hashes", "--no-build-isolation")
@@ -117,7 +117,9 @@ def _asks_for(line: PipLine, wheel: Artifact, folder: Path) -> bool:
         return wheel.name == (line.name or line.line.text)
     if path := local_path(line.place, folder):
         return wheel.url == path.resolve().as_uri()
-    return bool(source_of(wheel).file.direct) and wheel.url.rpartition("/")[2] in line.place
+    if direct := source_of(wheel).file.direct:
+        return compared_place(PipLine(Line(direct)), folder) == compared_place(line, folder)
+    return False
 
 
 def _must_stay(line: PipLine, wheel: Artifact) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .. import settings
 from ..audit.inventory import Inventory, Package
+from ..catalog.cuda_packages import TOOLKIT_PINS
 from ..catalog.loader import catalog
 from ..conda_api.prefix import PrefixData
 from ..conda_api.specs import PackageRecord, PrefixGraph
@@ -23,7 +24,7 @@ from ..model.target import Target
 from ..resolve.sides import glibcs
 from ..resolve.wheels.pip_settings import read_settings
 from ..resolve.wheels.platform import Platform
-from ..rules.builds import TOOLKIT_PINS, build_pattern, uses_cuda
+from ..rules.builds import build_pattern, uses_cuda
 from .installed_wheels import installed_wheel
 from .model import Locked
 

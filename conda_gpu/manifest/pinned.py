@@ -10,10 +10,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..catalog.cuda_packages import TOOLKIT_PINS
 from ..conda_api.context import context
 from ..conda_api.prefix import PrefixData
 from ..conda_api.specs import MatchSpec, PackageRecord
-from ..rules.builds import TOOLKIT_PINS
 from ..system.files import Text, read_text, write_unshared
 from .joining import by_name, joined
 from .specs import parse_spec, spec_text

@@ -15,6 +15,7 @@ class Need:
     """conda packages that a build uses at run time without depending on them.
 
     `{cuda}` in a spec stands for the plan's toolkit. With `feature`, only that feature needs them.
+    With `because`, the package need not be one of its project's.
     """
 
     package: str
@@ -92,6 +93,8 @@ class WheelBuild:
     cpu: bool = False
     #: The CUDA libraries that it opens by name.
     loads: tuple[str, ...] = ()
+    #: Those that its Python code looks for in NVIDIA's wheels, or by a name like `libcurand.so`.
+    opens_on_import: tuple[str, ...] = ()
     #: conda specs that supply those, where no rule could work them out.
     conda: tuple[str, ...] = ()
     #: Requirements that it has and does not declare.

@@ -8,6 +8,9 @@ from functools import cached_property
 from .findings import Finding, listed
 from .versions import ComputeCapability, CudaVersion, DriverVersion, Version, driver_numbers
 
+#: For another Linux machine, whose own is not known.
+ASSUMED_GLIBC = Version(2, 28)
+
 
 @dataclass(frozen=True)
 class Gpu:

@@ -22,9 +22,9 @@ from ..model.codes import Code
 from ..model.errors import BadInput
 from ..model.findings import Finding
 from ..model.manifest import Manifest
-from ..model.target import Target
+from ..model.target import ASSUMED_GLIBC, Target
 from ..model.versions import Version
-from ..rules.builds import version_in
+from ..rules.builds import is_free_threaded, version_in
 from ..system.files import read_text
 from ..target.detect import host_glibc
 from . import provided
@@ -43,7 +43,6 @@ from .wheels.search import Search
 from .wheels.wishes import conda_wishes
 
 _MAX_ROUNDS = 10
-_ASSUMED_GLIBC = "2.28"
 _VENV_PYTHON = re.compile(r"(?m)^version\w* *= *(\S+)")
 
 
@@ -191,7 +190,8 @@ class Sides:
         self, manifest: Manifest, packages: Sequence[Artifact], planned: Plan | None
     ) -> Problem:
         """The pip section, beside these conda packages."""
-        platform = Platform(self.target.platform, self._python(packages), min(glibcs(self.target)))
+        python, glibc = self._python(packages), min(glibcs(self.target))
+        platform = Platform(self.target.platform, python, glibc, self._is_free_threaded(packages))
         held = (replace(each, text=self.held.get(each.text, each.text)) for each in manifest.pip)
         lines = tuple(line for line in map(PipLine, held) if line.applies(platform.markers))
         exempt = catalog().exempt_names(
@@ -216,6 +216,13 @@ class Sides:
             preferred=self.preferred,
         )
 
+    def _is_free_threaded(self, packages: Sequence[Artifact]) -> bool:
+        """A venv shows it in a folder's name, as in lib/python3.13t."""
+        if python := next((each for each in packages if each.name == "python"), None):
+            return is_free_threaded(python.build)
+        sites = site_folders(self.prefix) if self.prefix else []
+        return any(site.parent.name.endswith("t") for site in sites)
+
     def _python(self, packages: Sequence[Artifact]) -> str:
         """As fully as it is known: a wheel may need a later patch than the first."""
         versions = [each.version for each in packages if each.name == "python"]
@@ -235,7 +242,7 @@ def glibcs(target: Target) -> list[Version]:
         return [Version.parse(stated)]
     here = host_glibc() if target.platform == native_subdir() else None
     known = [machine.glibc for machine in target.kinds if machine.glibc]
-    return known or [here or Version.parse(_ASSUMED_GLIBC)]
+    return known or [here or ASSUMED_GLIBC]
 
 
 def allowed_pythons(manifest: Manifest) -> list[Version]:

@@ -9,9 +9,14 @@ from typing import Protocol
 
 from ..catalog import table
 from ..catalog.channels import recipes_of
-from ..catalog.cuda_packages import CUDNN, LATER_PARTS, LATER_PARTS_FROM, TOOLKIT_SIGNS
-from ..catalog.cuda_packages import TOOLKIT_PARTS as TOOLKIT_PARTS
-from ..catalog.cuda_packages import TOOLKIT_PINS as TOOLKIT_PINS
+from ..catalog.cuda_packages import (
+    CUDNN,
+    LATER_PARTS,
+    LATER_PARTS_FROM,
+    TOOLKIT_PARTS,
+    TOOLKIT_PINS,
+    TOOLKIT_SIGNS,
+)
 from ..catalog.cuda_wheels import NamedCuda
 from ..catalog.hardware import within
 from ..catalog.loader import catalog
@@ -101,6 +106,11 @@ def has_one_build(project: Project, version: str) -> bool:
     return bool(project.one_build) and version_in(version, project.one_build)
 
 
+def is_free_threaded(python_build: str) -> bool:
+    """By the build string of conda's Python."""
+    return bool(re.search(r"cp\d+t$", python_build))
+
+
 def build_pattern(package: Package) -> str | None:
     """The loosest glob that tells this kind of build from the other kind."""
     if marked_cpu(package):
@@ -154,12 +164,10 @@ def admits_version(spec: str, version: str) -> bool:
 
 def needs_of(package: Package, channel: str, platform: str) -> list[Need]:
     """What the catalogue says that a build uses without depending on it."""
-    project = catalog().by_package.get(package.name)
     return [
         need
-        for need in (project.needs if project else ())
-        if need.package == package.name
-        and version_in(package.version, need.versions)
+        for need in catalog().needs.get(package.name, ())
+        if version_in(package.version, need.versions)
         and (not need.platforms or platform in need.platforms)
         and need.beside in ("", *map(spec_name, package.depends))
         and need.channel in ("", convention(channel, package))

@@ -13,7 +13,6 @@ from ..model.gpu_code import GpuCode
 from ..model.target import Gpu, Machine, Target
 from ..model.versions import CudaVersion
 from .code import Fit, describe, fit, misfit_code
-from .toolkits import R525_TOOLKIT as R525_TOOLKIT
 
 
 def toolkit_fault(toolkit: CudaVersion, target: Target, exact: bool = False) -> Finding | None:

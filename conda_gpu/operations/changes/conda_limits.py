@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 
 from ...audit.inventory import Package
+from ...catalog.cuda_packages import TOOLKIT_PINS
 from ...conda_api.specs import MatchSpec
 from ...manifest.specs import parse_spec
 from ...model.codes import Code
@@ -16,7 +17,6 @@ from ...model.lock import Lock
 from ...model.manifest import Line
 from ...model.versions import Version
 from ...resolve.wheels.wishes import conda_spec
-from ...rules.builds import TOOLKIT_PINS
 from .installed_wheels import admits, name_in
 from .wheel_moves import Grip, WheelMoves
 

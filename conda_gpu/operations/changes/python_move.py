@@ -16,6 +16,7 @@ from ...model.manifest import Line, Manifest
 from ...model.versions import Version
 from ...resolve.resolver import resolve
 from ...resolve.sides import Sides
+from ...rules.builds import is_free_threaded
 from ...sync.owners import folders_of, read_owners
 from .installed_wheels import intact_distributions
 from .wheel_moves import WheelMoves
@@ -91,7 +92,7 @@ def _python_among(packages: Sequence[Package | Artifact]) -> str:
     if not python:
         return ""
     minor = Version.parse(python.version)
-    return f"{minor}t" if re.search(r"cp\d+t$", python.build) else str(minor)
+    return f"{minor}t" if is_free_threaded(python.build) else str(minor)
 
 
 def _installed_by_pip(inventory: Inventory) -> tuple[list[Package], list[str]]:

@@ -11,13 +11,14 @@ from ...audit.contents import CUDA_MAJOR
 from ...audit.fatbin import Unreadable
 from ...audit.inventory import LIBRARY, Package
 from ...audit.libraries import read_library
+from ...catalog.cuda_packages import TOOLKIT_PINS
 from ...manifest.pip import local_path
 from ...model.artifact import Artifact, Evidence, GpuFacts, Kind, LibraryFacts
 from ...model.codes import Code
 from ...model.findings import Finding
 from ...model.lock import Lock
 from ...model.target import Target
-from ...rules.builds import TOOLKIT_PINS, own_toolkit
+from ...rules.builds import own_toolkit
 from ...rules.judge import judge, project_of
 from ...system.shell_words import quoted
 from .installed_wheels import InstalledWheels, is_editable, origin_of, source_line

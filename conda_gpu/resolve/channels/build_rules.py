@@ -167,7 +167,7 @@ class BuildRules:
 
     def missing_limits(self, build: Build) -> Mapping[str, str]:
         """The dependencies that a build should have declared, on any target, and why."""
-        if build.name not in catalog().by_package:
+        if build.name not in catalog().by_package and build.name not in catalog().needs:
             return {}
         if build not in self._missing_limits:
             found = builds.missing_limits(

@@ -20,7 +20,7 @@ from typing import Any
 from ...conda_api.solver import Offer, Solver, on_platform
 from ...conda_api.specs import MatchSpec, PackageRecord
 from ...model.project import Need
-from ...model.target import Target
+from ...model.target import ASSUMED_GLIBC, Target
 from ...model.versions import CudaVersion
 from ...rules.builds import spec_name
 from .candidates import Candidates
@@ -31,7 +31,6 @@ from .interruptible import within_deadline
 _MADE_UP = "conda-gpu-"
 _TOOLKIT = f"{_MADE_UP}toolkit"
 _CARRIERS = f"{_MADE_UP}carriers"
-_ASSUMED_GLIBC = "2.28"
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def simulating(target: Target) -> Iterator[list[Build]]:
     wanted["CUDA_ARCH"] = str(min((gpu.capability for gpu in target.gpus), default=""))
     unless_set = {}
     if target.glibc or (target.platform.startswith("linux") and sys.platform != "linux"):
-        unless_set["GLIBC"] = str(target.glibc or _ASSUMED_GLIBC)
+        unless_set["GLIBC"] = str(target.glibc or ASSUMED_GLIBC)
     if target.source != "detected" and not target.cpu and target.platform.endswith("-64"):
         unless_set["ARCHSPEC"] = "x86_64"  # this machine's processor says nothing about that one's
     before = dict(os.environ)

@@ -19,7 +19,7 @@ from ...model.manifest import Line
 from ...model.versions import Version
 from ..wheels.compile import File
 from ..wheels.facts import requirements
-from ..wheels.faults import faults, replaced_builds, shared_files
+from ..wheels.faults import faults, free_threaded_fault, replaced_builds, shared_files
 from ..wheels.indexes import Indexes
 from ..wheels.pins import lack_faults
 from ..wheels.platform import Platform
@@ -61,7 +61,9 @@ def foreign_wheels(section: Section, platform: Platform, knows_glibc: bool) -> I
             tags = parse_wheel_filename(entry.file_name)[3]
         except InvalidWheelFilename:
             continue
-        if not any_glibc.rank(tags):
+        if not platform.takes_abi(tags):
+            yield free_threaded_fault([entry.name])
+        elif not any_glibc.rank(tags):
             message = f"{entry.file_name} is not for Python {platform.python} on {platform.subdir}"
             yield Finding(Code.BAD_LOCK, message, package=entry.name)
         elif knows_glibc and not platform.rank(tags):

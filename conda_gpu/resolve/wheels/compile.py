@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import tomli
+from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 
 from ...catalog.build_tools import host_wheels
@@ -62,6 +63,11 @@ class File:
     @property
     def is_wheel(self) -> bool:
         return self.file_name.endswith(".whl")
+
+    @property
+    def tags(self) -> frozenset[Tag]:
+        """Of a wheel."""
+        return parse_wheel_filename(self.file_name)[3]
 
     @property
     def release(self) -> str:
@@ -152,10 +158,11 @@ def _file(package: dict[str, Any], platform: Platform, base: Path) -> File:
         if kind in package:
             return make(package[kind], direct=True)
     wheels = [make(entry) for entry in package.get("wheels", ())]
-    ranks = {each: platform.rank(parse_wheel_filename(each.file_name)[3]) for each in wheels}
+    ranks = {each: platform.rank(each.tags) for each in wheels}
     if not any(ranks.values()) and "sdist" in package:
         return make(package["sdist"])
-    return max(wheels, key=lambda each: ranks[each] or (-1, 0))
+    usable = [each for each in wheels if ranks[each] and platform.takes_abi(each.tags)]
+    return max(usable or wheels, key=lambda each: ranks[each] or (-1, 0))
 
 
 def _direct(package: dict[str, Any], entry: dict[str, Any], url: str) -> str:

@@ -101,13 +101,11 @@ def declared_cuda(file: File, contents: Contents | None, platform: Platform) -> 
 
 
 def listed_builds(file: File, cuda: NamedCuda | None, subdir: str) -> list[WheelBuild]:
-    project = catalog().of_wheel(file.name)
     toolkit = cuda.toolkit if cuda else None
     return [
         row
-        for row in (project.wheels.builds if project else ())
-        if fnmatchcase(file.name, row.wheel)
-        and subdir in row.platforms
+        for row in catalog().builds_of_wheel(file.name)
+        if subdir in row.platforms
         and builds.version_in(file.release, row.versions)
         and (not row.for_cuda or (toolkit and hardware.within(toolkit, row.for_cuda)))
     ]
@@ -137,17 +135,19 @@ def listed_facts(file: File, contents: Contents | None, platform: Platform) -> G
             return _facts(
                 Evidence.LISTED if build.code else Evidence.ASSUMED, cuda, build.code, loads
             )
-    if contents and not cuda and _lacks_cuda_library(contents, project, platform):
+    if contents and not cuda and _lacks_cuda_library(file, contents, project, platform):
         return GpuFacts(Evidence.MEASURED, cpu_build=True)
     return None
 
 
-def _lacks_cuda_library(contents: Contents, project: Project, platform: Platform) -> bool:
+def _lacks_cuda_library(
+    file: File, contents: Contents, project: Project, platform: Platform
+) -> bool:
     """Where GPU builds keep their code in libraries named for CUDA, the file list is proof."""
     foreign = ".dll" if platform.system == "linux" else ".so"
     patterns = [each for each in project.libraries if foreign not in each]
     named = bool(patterns) and all("cuda" in each for each in patterns)
-    return named and bool(contents.libraries) and _should_hold_code(contents, project)
+    return named and bool(contents.libraries) and _should_hold_code(file, contents, project)
 
 
 def _leads_on(file: File, project: Project, cuda: NamedCuda | None) -> bool:
@@ -204,7 +204,7 @@ def _measured(
         cuda.major if cuda else None,
         cuda.toolkit if cuda else None,
         libraries,
-        cpu_build=not (libraries or cuda) and _should_hold_code(contents, project),
+        cpu_build=not (libraries or cuda) and _should_hold_code(file, contents, project),
         loads=loads,
     )
 
@@ -223,9 +223,11 @@ def _library(path: str, binary: Binary, contents: Contents) -> LibraryFacts:
     return LibraryFacts(path, parse_codes(binary.code), cuda, size)
 
 
-def _should_hold_code(contents: Contents, project: Project | None) -> bool:
+def _should_hold_code(file: File, contents: Contents, project: Project | None) -> bool:
     """Some GPU builds compile at run time, and have only a library's name to show for it."""
     if not project or project.builds != "variants" or not project.libraries:
+        return False
+    if builds.has_one_build(project, file.release):
         return False
     names = [posixpath.basename(path) for path in contents.libraries]
     return not any("cuda" in name.lower() and is_main(name, project) for name in names)

@@ -10,7 +10,7 @@ from ...catalog.cuda_wheels import part_row
 from ...catalog.loader import catalog
 from ...model.artifact import Artifact, Kind
 from ...model.codes import Code
-from ...model.findings import Finding
+from ...model.findings import Finding, listed
 from ...rules.judge import judge
 from ...rules.relevance import is_specialised
 from ...rules.together import hosts, joint_fault, runtime_toolkit
@@ -108,6 +108,22 @@ def python_misfit(selection: Selection, problem: Problem, inspector: Inspector) 
             misfit = blamed(Finding(Code.CONFLICT, message, package=name), selection)
             return replace(misfit, pythons=frozenset(pythons))
     return None
+
+
+def abi_misfit(selection: Selection, problem: Problem) -> Misfit | None:
+    if not problem.platform.free_threaded:
+        return None
+    wheels = (file for file in selection.files.values() if file.is_wheel)
+    names = [file.name for file in wheels if not problem.platform.takes_abi(file.tags)]
+    if not names:
+        return None
+    return replace(blamed(free_threaded_fault(names), selection), bad_input=True)
+
+
+def free_threaded_fault(names: list[str]) -> Finding:
+    message = f"{names[0]} is compiled, and such wheels cannot be chosen for a free-threaded Python"
+    fix = f"Take {listed(names, most=12)} from conda, or use the ordinary Python."
+    return Finding(Code.CONFLICT, message, fix, package=names[0])
 
 
 def blamed(finding: Finding, selection: Selection) -> Misfit:

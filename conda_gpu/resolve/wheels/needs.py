@@ -79,6 +79,9 @@ class _Needs:
         every = filter(None, map(inspector.contents, selection.files.values()))
         self.libraries = {_soname(path) for contents in every for path in contents.libraries}
         self.parts = [each for each in selection.wheels.values() if part_row(each.name)]
+        present = {*selection.wheels, *problem.provided}
+        hosts = (each for each in catalog().projects if each.wheels.binding)
+        self.absent_hosts = [each for each in hosts if not any(map(each.wheels.has, present))]
 
     def of(self, wheel: Artifact) -> Iterator[Lack]:
         if wheel.kind is not Kind.WHEEL:
@@ -102,9 +105,8 @@ class _Needs:
         """An extension may link its framework's libraries, and not require the framework."""
         links = self.inspector.links(self.selection.files[wheel.name])
         absent = {name for name in links if _soname(name) not in self.libraries}
-        present = {*self.selection.wheels, *self.problem.provided}
-        for host in (each for each in catalog().projects if each.wheels.binding):
-            if links_into(absent, host) and not any(map(host.wheels.has, present)):
+        for host in self.absent_hosts:
+            if links_into(absent, host):
                 yield Lack(wheel.name, requirements=host.wheels.names[:1])
 
     def _rows(self, wheel: Artifact) -> list[WheelBuild]:
@@ -166,7 +168,14 @@ class _Needs:
         project = catalog().of_wheel(wheel.name)
         if self.problem.platform.system != "linux":
             return []
-        return [name for name in _loads(wheel, project) if not self._is_there(name, wheel)]
+        loaded = (name for name in _loads(wheel, project) if not self._is_there(name, wheel))
+        opened = (name for row in self._rows(wheel) for name in row.opens_on_import)
+        return [*loaded, *(name for name in opened if not self._can_be_opened(name))]
+
+    def _can_be_opened(self, name: str) -> bool:
+        row = library_row(name)
+        in_wheels = any(part_row(each.name) is row for each in self.parts)
+        return not row or in_wheels or _conda_package(name, row) in self.conda
 
     def _is_there(self, name: str, user: Artifact) -> bool:
         row = library_row(name)
@@ -197,7 +206,7 @@ class _Needs:
             own = _has_own_major(row)
             wheels.append(part_name(row, major) + (f"=={_number(name)}.*" if own else ""))
             if own or major >= _SPLIT_TOOLKIT:
-                specs.append(row["conda"] + (f"={_number(name)}" if own else ""))
+                specs.append(_conda_package(name, row) + (f"={_number(name)}" if own else ""))
             if not own and row["version"] != "own":
                 wheels[-1] += f"=={major}.*"
         wish = tuple(dict.fromkeys(specs))
@@ -220,6 +229,13 @@ def _loads(wheel: Artifact, project: Project | None) -> list[str]:
         rows = ((stem, library_row(f"lib{stem}")) for stem in project.loads)
         names += [f"lib{stem}.so.{major}" for stem, row in rows if row and row["version"] != "own"]
     return list(dict.fromkeys(names))
+
+
+def _conda_package(name: str, row: dict[str, str]) -> str:
+    """conda keeps a toolkit library's name without a version in its package of headers."""
+    if name.endswith(".so") and not _has_own_major(row):
+        return f"{row['conda']}-dev"
+    return row["conda"]
 
 
 def _has_own_major(row: dict[str, str]) -> bool:

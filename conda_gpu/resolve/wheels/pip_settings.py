@@ -21,7 +21,9 @@ CONFIG_NAME = "pip.ini" if sys.platform == "win32" else "pip.conf"
 OWN_REQUIREMENTS = "etc/conda-gpu/pip.txt"
 #: The settings that a pip section adds to. It replaces any other.
 _LISTS = ("extra-index-url", "find-links", "trusted-host", "constraint", "only-binary", "no-binary")
-_TRUE = ("1", "true", "yes", "on")
+_TRUE = ("1", "true", "t", "yes", "y", "on")
+_FALSE = ("0", "false", "f", "no", "n", "off")
+_NO_ISOLATION = "no-build-isolation"
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ def read_settings(lines: Iterable[PipLine], folder: Path, prefix: Path | None) -
         for name, text in configured.items()
         if text
     }
+    # Outside a command line, pip takes this one's value for whether to isolate.
+    if configured.get(_NO_ISOLATION, "").lower() in _FALSE:
+        values[_NO_ISOLATION] = ("true",)
+    else:
+        values.pop(_NO_ISOLATION, None)
     for line in lines:
         option, value = line.option
         if not line.installs:
@@ -109,7 +116,8 @@ def _anchored(name: str, value: str) -> str:
 
 
 def _from_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    ours = {name: value for name, value in environ.items() if name.startswith("PIP_")}
+    """As in pip, an empty one leaves the files' value in force."""
+    ours = {name: value for name, value in environ.items() if name.startswith("PIP_") and value}
     return {_normal(name.removeprefix("PIP_")): value for name, value in ours.items()}
 
 
@@ -125,7 +133,7 @@ def configured_in_files(prefix: Path | None) -> dict[str, str]:
             message = f"pip's settings in {path} cannot be read."
             raise BadInput(message, "Check them with `pip config list`.", Code.BAD_FILE) from error
     sections = (name for name in ("global", "install") if parser.has_section(name))
-    values = {name: value for section in sections for name, value in parser.items(section)}
+    values = {name: value for section in sections for name, value in parser.items(section) if value}
     files = values.get("requirement", "").split()
     theirs = (each for each in files if not each.replace("\\", "/").endswith(OWN_REQUIREMENTS))
     return {**values, "requirement": " ".join(theirs)}

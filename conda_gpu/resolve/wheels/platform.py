@@ -32,6 +32,8 @@ class Platform:
     #: In full, such as "3.12.7".
     python: str
     glibc: Version
+    #: uv takes this from the Python that it runs, and so chooses as for the ordinary one.
+    free_threaded: bool = False
 
     @cached_property
     def python_minor(self) -> Version:
@@ -75,6 +77,10 @@ class Platform:
             if (system := self.system_rank(tag)) is not None and suits(tag, self.python_minor)
         ]
         return max(ranks, default=None)
+
+    def takes_abi(self, tags: Iterable[Tag]) -> bool:
+        """For a free-threaded Python, only a wheel that is tied to no ABI can be planned."""
+        return not self.free_threaded or any(tag.abi == "none" for tag in tags)
 
     def system_rank(self, tag: Tag) -> int | None:
         name = tag.platform

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
@@ -24,6 +26,8 @@ from .platform import Platform
 
 #: conda specs that the wheels would like met. They are granted or declined together.
 Wish = tuple[str, ...]
+#: A file, folder or repository, and the folder inside it.
+Place = tuple[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -72,23 +76,33 @@ class Problem:
         return [line for line in lines if line.name == name and line.versions]
 
     def lines_for(self, name: str) -> list[PipLine]:
-        return [line for line in self.lines if line.name == name]
+        return list(self._lines_by_name.get(name, ()))
 
     def line_at(self, direct: str) -> PipLine | None:
         """The line that names the same folder, file or repository as this direct requirement."""
-        folder = self.settings.folder
-        place = _compared(PipLine(Line(direct)), folder)
-        lines = (line for line in self.lines if line.is_direct)
-        return next((line for line in lines if _compared(line, folder) == place), None)
+        return self._lines_by_place.get(compared_place(PipLine(Line(direct)), self.settings.folder))
+
+    @cached_property
+    def _lines_by_name(self) -> dict[str, list[PipLine]]:
+        found = defaultdict(list)
+        for line in self.lines:
+            found[line.name].append(line)
+        return found
+
+    @cached_property
+    def _lines_by_place(self) -> dict[Place, PipLine]:
+        """Of several lines for one place, the first."""
+        direct = (line for line in reversed(self.lines) if line.is_direct)
+        return {compared_place(line, self.settings.folder): line for line in direct}
 
 
-def _compared(line: PipLine, folder: Path) -> tuple[str, list[str]]:
+def compared_place(line: PipLine, folder: Path) -> Place:
     """A direct line's place and the folder inside it, in one spelling."""
     url, _, fragment = line.place.partition("#")
     path = local_path(url, folder)
     place = path.resolve().as_uri() if path else url
-    inner = parse_qs(fragment).get("subdirectory", [])
-    return unquote(plain_location(place)).removesuffix(".git"), [each.strip("/") for each in inner]
+    inner = tuple(each.strip("/") for each in parse_qs(fragment).get("subdirectory", []))
+    return unquote(plain_location(place)).removesuffix(".git"), inner
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from .build_hosts import hosts_of, stated_needs, unfit_host
 from .compile import File, Question, UvFailed, requirement_text
 from .explain import FailedBuild, explained, failed_build, line_of_build, unbuildable
 from .facts import parsed
+from .faults import abi_misfit
 from .indexes import Indexes
 from .problem import Attempt, Problem, Selection, source_of
 from .source_tree import name_of
@@ -89,8 +90,11 @@ class Selector:
             }
             self.inspector.read_metadata(files.values(), self.indexes.web)
             selection = self.described(attempt, files)
-            if not self._learn(selection):
-                return selection
+            if self._learn(selection):
+                continue
+            if misfit := abi_misfit(selection, self.problem):
+                raise misfit
+            return selection
 
     def prefetch(self, attempt: Attempt) -> None:
         question = self.question(attempt)

@@ -166,6 +166,12 @@ def test_an_extension_gets_the_pytorch_of_its_own_channel(torch, forge, extensio
     assert [pin for pin in lock.pins if pin.startswith("pytorch")] == ["pytorch=*=py*cuda*"]
 
 
+def test_an_extension_without_an_entry_gets_the_pytorch_of_its_own_channel(torch, forge):
+    forge.add("pytorch 1.12.1 cuda112py310h0_0", "cudatoolkit >=11.2,<12")
+    torch.add("torchtext 0.13.1 py310", "pytorch 1.12.1")
+    assert chosen("A100:535", "pytorch torchtext", forge, torch)["pytorch"].startswith("1.12.1 py")
+
+
 def test_an_extension_is_refused_for_the_pytorch_that_it_needs(torch, forge):
     forge.add("pytorch 1.12.1 cuda112py310h0_0", "cudatoolkit >=11.2,<12")
     torch.add("torchaudio 0.9.1 py39", "pytorch 1.12.1")

@@ -588,3 +588,50 @@ def test_a_dependency_that_may_not_be_built_is_named(resolved, index, tmp_path):
     add(index, "user 1.0", "tool")
     refusal = resolved("A100:550", "--only-binary :all:", "user")
     assert "needs tool==1.0, which has no wheel" in cause(refusal).message
+
+
+@pytest.fixture
+def free_threaded(resolved, index, tmp_path):
+    channel = Channel(tmp_path / "threads").add("python 3.13.1 h0_0_cp313t").write()
+    add(index, "fast 1.0", tag="cp313-cp313-manylinux_2_17_x86_64")
+    add(index, "stable 1.0", tag="cp39-abi3-manylinux_2_17_x86_64")
+    add(index, "caller 1.0", "fast")
+    conda = ("python=3.13.1",)
+    return lambda line: resolved("A100:580", line, conda=conda, channels=[channel])
+
+
+@pytest.mark.parametrize("line", ["fast", "stable", "caller"])
+def test_a_compiled_wheel_is_refused_for_a_free_threaded_python(free_threaded, line):
+    assert "cannot be chosen for a free-threaded Python" in cause(free_threaded(line)).message
+
+
+def test_a_free_threaded_python_gets_the_pure_wheel_of_a_release(free_threaded, index):
+    pure = add(index, "fast 1.0")
+    assert [each.url for each in free_threaded("fast").wheels] == [pure.as_uri()]
+
+
+def test_a_release_from_before_the_first_gpu_build_is_not_shown_as_a_cpu_build(resolved, index):
+    add(index, "torchaudio 0.9.1", "torch")
+    shown = {each.name: each.variant for each in resolved("H100:580", "torchaudio").choices}
+    assert shown["torchaudio"] == "(pip)"
+
+
+@pytest.fixture
+def engine(index):
+    wheel_worlds.add_gpu(index, "transformer-engine-cu12 2.8.0", "80 90")
+    for name, version in (("curand", "10.3.9"), ("cuda-nvrtc", "12.8.93")):
+        add(index, f"nvidia-{name}-cu12 {version}")
+    return "transformer-engine-cu12"
+
+
+def test_what_python_code_opens_comes_from_wheels_beside_others(resolved, engine):
+    lock = resolved("A100:580", engine, "nvidia-cuda-runtime-cu12")
+    assert {"nvidia-curand-cu12", "nvidia-cuda-nvrtc-cu12"} <= versions(lock).keys()
+
+
+def test_what_python_code_opens_comes_from_conda_by_its_plain_name(resolved, engine, tmp_path):
+    channel = Channel(tmp_path / "parts")
+    for name in ("libcurand-dev", "cuda-nvrtc-dev", "cuda-cudart"):
+        channel.add(f"{name} 12.9.1", "cuda-version 12.9")
+    lock = resolved("A100:580", engine, channels=[channel.write()])
+    assert {"libcurand-dev", "cuda-nvrtc-dev"} <= versions(lock).keys()
