@@ -104,6 +104,15 @@ class Changes:
     changed: Mapping[str, tuple[str, str]]
     removed: tuple[str, ...]
 
+    @classmethod
+    def between(cls, old: Mapping[str, str], new: Mapping[str, str]) -> Changes:
+        """From the versions that go and those that come, by name. A new build may keep its own."""
+        return cls(
+            added=tuple(sorted(new.keys() - old.keys())),
+            changed={name: (old[name], new[name]) for name in sorted(old.keys() & new.keys())},
+            removed=tuple(sorted(old.keys() - new.keys())),
+        )
+
 
 @dataclass(frozen=True)
 class Work:

@@ -12,6 +12,7 @@ from pathlib import Path
 from ..cluster.launch import parse_launcher, surveyed_target
 from ..conda_api.context import change_options, context, native_subdir
 from ..conda_api.usage import check_non_admin, validate_subdir_config
+from ..doctor.advice import with_options
 from ..manifest.locks.model import LockFile
 from ..manifest.locks.read import is_lock
 from ..manifest.read import EnvFile
@@ -26,7 +27,7 @@ from ..sync.transaction import records_of
 from ..system.files import check_new, write_atomic
 from ..target.choose import planning_target, stated_target
 from .destinations import NewEnvironment
-from .environment import recover
+from .environment import naming_options, recover
 from .ignoring import remember_acceptances
 from .listener import Listener
 from .locked import file_request, lock_beside, lock_request, open_lock, recorded_target
@@ -115,7 +116,9 @@ def _make(
     recorder.acceptances = options.ignoring.added
     recorder.target(target)
     request = request_for(new_sides(target, creating=True))
+    recorder.reword = partial(with_options, environment=naming_options(environment), machine=())
     Pipeline(recorder, request, destination, options.dry_run, launcher).run()
+    recorder.reword_checks(recorder.reword)
     if not options.dry_run:
         recorder.report = replace(recorder.report, prefix=prefix, name=environment.name)
         remember_acceptances(recorder, prefix, options.ignoring)

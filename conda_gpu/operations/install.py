@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from ..manifest.asked_pip import rebased
-from ..manifest.pip import PipLine, check_lines, uncommented, with_includes
+from ..manifest.pip import PipLine, check_lines, with_includes
 from ..manifest.requirements import check_requirements
 from ..manifest.specs import parse_spec, spec_text
 from ..model.codes import Code
 from ..model.errors import BadInput
-from ..model.findings import Finding
 from ..model.manifest import Line, Manifest
 from ..model.report import Report
-from ..system.redact import redact
 from .changes.asked_lines import subject_of
 from .changes.change import Change
 from .changes.file_behind import unmet
@@ -23,6 +20,7 @@ from .changes.steps import Opened, make_change, open_to_change, states_a_target
 from .listener import Listener
 from .options import InstallOptions, Packages
 from .recorder import Recorder, recorded
+from .source import pip_line, unsaved_in_pip
 
 
 def install(options: InstallOptions, listener: Listener) -> Report:
@@ -44,14 +42,14 @@ def _install(options: InstallOptions, recorder: Recorder) -> None:
     if opened.is_venv and (change.specs or change.build_tools):
         fix = "Add wheels with --pip."
         raise BadInput(f"{opened.prefix} is a venv, where conda cannot install.", fix)
-    recorder.findings(_unsaved_credentials(change))
+    recorder.findings(unsaved_in_pip(line.text for line in change.pip))
     if packages.extras or not asks:
         change = _with_what_is_lacking(change, opened)
     make_change(recorder, opened, change)
 
 
 def _change(packages: Packages) -> Change:
-    texts = tuple(map(_one_line, packages.pip))
+    texts = tuple(map(pip_line, packages.pip))
     lines = with_includes((Line(text, offset=n) for n, text in enumerate(texts)), Path())
     check_requirements(lines)
     check_lines(Manifest(pip=lines))
@@ -62,20 +60,6 @@ def _change(packages: Packages) -> Change:
         allow_cpu=packages.allow_cpu,
         build_tools=packages.build_tools,
     )
-
-
-def _one_line(text: str) -> str:
-    line = uncommented(text)
-    if not line or not text.strip().isprintable() or line.endswith("\\"):
-        raise BadInput("--pip takes one line, as in a requirements file.", code=Code.BAD_USAGE)
-    return line
-
-
-def _unsaved_credentials(change: Change) -> Iterator[Finding]:
-    for public in (redact(line.text) for line in change.pip if redact(line.text) != line.text):
-        message = f"`{public}` is saved without its credentials, which later commands need."
-        fix = "Write `${NAME}` in place of the secret and set that variable, or use ~/.netrc."
-        yield Finding(Code.CREDENTIALS_NOT_SAVED, message, fix, "warning")
 
 
 def _with_what_is_lacking(change: Change, opened: Opened) -> Change:

@@ -128,7 +128,7 @@ def _urls(lock: Lock) -> list[str]:
 
 def _changes(steps: Steps) -> Changes:
     old = {record.name: record.version for record in steps.unlink}
-    return _between(old, {record.name: record.version for record in steps.link})
+    return Changes.between(old, {record.name: record.version for record in steps.link})
 
 
 def _wheel_changes(lock: Lock, prefix: Path, leaving: frozenset[str]) -> Changes:
@@ -137,7 +137,9 @@ def _wheel_changes(lock: Lock, prefix: Path, leaving: frozenset[str]) -> Changes
     sites = site_folders(prefix) if new or leaving else []
     wheels = (each for site in sites for each in wheels_in(site))
     old = {each.name: each.version for each in wheels if each.name in leaving or each.name in new}
-    return _between(old, {name: version or old.get(name, "") for name, version in new.items()})
+    return Changes.between(
+        old, {name: version or old.get(name, "") for name, version in new.items()}
+    )
 
 
 def _together(conda: Changes, wheels: Changes) -> Changes:
@@ -147,12 +149,4 @@ def _together(conda: Changes, wheels: Changes) -> Changes:
         added=(*conda.added, *(f"{name} (pip)" for name in wheels.added)),
         changed={**conda.changed, **changed},
         removed=(*conda.removed, *(f"{name} (pip)" for name in wheels.removed)),
-    )
-
-
-def _between(old: dict[str, str], new: dict[str, str]) -> Changes:
-    return Changes(
-        added=tuple(sorted(new.keys() - old.keys())),
-        changed={name: (old[name], new[name]) for name in sorted(old.keys() & new.keys())},
-        removed=tuple(sorted(old.keys() - new.keys())),
     )

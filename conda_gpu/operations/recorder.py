@@ -65,6 +65,14 @@ class Recorder:
         self.report = replace(self.report, checks=(*self.report.checks, check))
         return check
 
+    def reword_checks(self, reword: Callable[[Finding], Finding]) -> None:
+        """The findings inside the checks that have been recorded."""
+        checks = tuple(
+            replace(check, findings=tuple(map(reword, check.findings)))
+            for check in self.report.checks
+        )
+        self.report = replace(self.report, checks=checks)
+
     def ask(self, question: str, default: bool = True) -> None:
         """Returns only after a yes."""
         if not self.listener.confirm(question, default):

@@ -38,14 +38,18 @@ from .locked import (
 from .options import Packages
 from .planning import FileRequest, new_sides, plan
 from .recorder import Recorder
-from .source import Source, load_source
+from .source import Source, joined_extras, load_source
 
 
 def locked_source(packages: Packages, file: Path, earlier: LockFile | None) -> Source:
+    """The lock's own extras, given or remembered, join those that the file has today."""
     section = next(iter(earlier.sections.values())) if earlier else None
+    packages = replace(packages, file=file)
     if section and section.origin and not packages.extras:
         packages = replace(packages, extras=section.origin.choices.extras)
-    return with_choices(load_source(replace(packages, file=file), file, None, "lock"), section)
+    extras = joined_extras(file, packages.extras)
+    source = load_source(replace(packages, extras=extras), file, None, "lock")
+    return with_choices(replace(source, packages=packages), section)
 
 
 def pinned_for(source: Source, platform: str) -> str:
@@ -190,13 +194,14 @@ def _omissions(section: Section, withheld: Sequence[str]) -> Iterator[Finding]:
 
 
 def _changes(before: Section, after: Section) -> Changes:
-    old, new = ({each.name: each for each in section.entries} for section in (before, after))
-    moved = (name for name in old.keys() & new.keys() if old[name].file_name != new[name].file_name)
-    return Changes(
-        added=tuple(sorted(new.keys() - old.keys())),
-        changed={name: (old[name].version, new[name].version) for name in sorted(moved)},
-        removed=tuple(sorted(old.keys() - new.keys())),
-    )
+    return Changes.between(_only_in(before, after), _only_in(after, before))
+
+
+def _only_in(section: Section, other: Section) -> dict[str, str]:
+    """The versions of the packages whose files the other section lacks, by name."""
+    shared = {(each.name, each.file_name) for each in other.entries}
+    own = (each for each in section.entries if (each.name, each.file_name) not in shared)
+    return {each.name: each.version for each in own}
 
 
 def lock_of_file(file: Path) -> LockFile | None:

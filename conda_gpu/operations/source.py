@@ -105,7 +105,7 @@ def load_source(packages: Packages, path: Path | None, name: str | None, command
     followed = followed_by(file)
     notes = [*file.notes, *followed.notes, *unsaved_credentials(saved.get(command, ()))]
     if command in saved:
-        notes += _unsaved_in_pip([*packages.pip, *(line.text for line in followed.copied)])
+        notes += unsaved_in_pip([*packages.pip, *(line.text for line in followed.copied)])
     return replace(source, file=replace(file, notes=notes))
 
 
@@ -116,7 +116,7 @@ def unsaved_credentials(channels: Iterable[str]) -> Iterator[Finding]:
         yield Finding(Code.CREDENTIALS_NOT_SAVED, message, GIVING_CREDENTIALS, "warning")
 
 
-def _unsaved_in_pip(lines: Iterable[str]) -> Iterator[Finding]:
+def unsaved_in_pip(lines: Iterable[str]) -> Iterator[Finding]:
     for public in dict.fromkeys(redact(each) for each in lines if redact(each) != each):
         message = f"`{public}` is saved without its credentials, which later commands need."
         fix = "Write `${NAME}` in place of the secret and set that variable, or use ~/.netrc."
@@ -137,9 +137,17 @@ def is_project_file(path: Path) -> bool:
     return is_pyproject(path) or (path.is_file() and is_requirements(path, read_text(path).content))
 
 
+def joined_extras(path: Path, extras: tuple[str, ...]) -> tuple[str, ...]:
+    """For a source that is to have these, beside any that its environment file records."""
+    if not extras or is_project_file(path):
+        return extras
+    follows = read_header(read_text(path).content).follows
+    return (*follows.extras, *extras) if follows else extras
+
+
 def _read_source(packages: Packages, path: Path | None, name: str | None, command: str) -> Source:
     specs = [parse_spec(text) for text in packages.specs]
-    pip = [_pip_line(text) for text in packages.pip]
+    pip = [pip_line(text) for text in packages.pip]
     if packages.template:
         path = templates()[packages.template]
     if not (path or specs or pip):
@@ -162,7 +170,8 @@ def _read_source(packages: Packages, path: Path | None, name: str | None, comman
     return Source(file, packages, on_disk=False)
 
 
-def _pip_line(text: str) -> str:
+def pip_line(text: str) -> str:
+    """What was given with --pip."""
     line = uncommented(text)
     if not line or not text.strip().isprintable() or line.endswith("\\"):
         raise BadInput("--pip takes one line, as in a requirements file.", code=Code.BAD_USAGE)

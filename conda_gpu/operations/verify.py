@@ -39,11 +39,8 @@ def _verify(options: VerifyOptions, recorder: Recorder) -> None:
         recorder.checks(nodes.all_checks)
     else:
         _check_here(options, recorder, verifier)
-    checks = tuple(
-        replace(check, findings=tuple(map(recorder.reword, check.findings)))
-        for check in recorder.report.checks
-    )
-    recorder.report = replace(recorder.report, checks=checks)
+    recorder.reword_checks(recorder.reword)
+    checks = recorder.report.checks
     recorder.findings(ranked(finding for check in checks for finding in check.findings))
     remember_acceptances(recorder, verifier.prefix, options.ignoring)
 

@@ -18,6 +18,7 @@ from support.server import serving
 from support.wheel_worlds import add, add_gpu, environment_file, project
 
 from conda_gpu.manifest.header import read_header
+from conda_gpu.manifest.locks.read import read_lock
 
 SITE = f"lib/python{PYTHON}/site-packages"
 V100 = ("--gpu", "V100", "--driver", "535")
@@ -363,7 +364,7 @@ def test_an_extension_is_named_and_then_built_again(create, run, index, extensio
     report = run("install", *V100, "--json", status=1).json
     (finding,) = [each for each in report["findings"] if each["severity"] == "error"]
     assert finding["code"] == "rebuild-needed"
-    assert f"conda gpu install --pip {shlex.quote(f'{flag}{extension}')}" in finding["fix"]
+    assert f"conda gpu install -n env --pip {shlex.quote(f'{flag}{extension}')}" in finding["fix"]
     assert wheels(env)["torch"] == "2.10.0"
     run("install", *pip(f"{flag}{extension}"), CODE="70")
     assert len(state(env)["pip"]) == 2
@@ -479,6 +480,26 @@ def test_an_extra_joins_those_of_a_file_that_follows_the_project(create, run, in
     run("install", "-f", "environment.yml", "--extra", "two", *pip("plain<2"))
     assert wheels(env) == {"first": "1.0", "second": "1.0", "plain": "1.0"}
     assert read_header(Path("environment.yml").read_text()).follows.extras == ("one", "two")
+
+
+def test_a_lock_with_an_extra_of_its_own_follows_the_files_too(create, run, gpu, index):
+    for name in ("first", "second", "third"):
+        add(index, f"{name} 1.0")
+    groups = '[dependency-groups]\none = ["first"]\ntwo = ["second"]\nthree = ["third"]\n'
+    Path("pyproject.toml").write_text(groups)
+    create("-f", "pyproject.toml", "--extra", "one")
+    gpu("lock", "--extra", "two")
+    run("install", "-f", "environment.yml", "--extra", "three")
+    (section,) = read_lock(Path("conda-lock.yml")).sections.values()
+    assert {each.name for each in section.of("pip")} == {"first", "second", "third"}
+    gpu("lock", "--check")
+
+
+def test_advised_commands_name_the_environment(create, run):
+    made, changed = create("cupy", "--json"), run("install", "tool", "--json")
+    for result in (made, changed):
+        fixes = [each["fix"] for each in result.json["findings"]]
+        assert "Run `conda gpu verify -n env` on the target." in fixes
 
 
 def test_an_extra_needs_a_project(create, run, index):

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from ...conda_api.context import change_options, context, given_options
 from ...conda_api.specs import Channel
-from ...manifest.header import read_header
 from ...manifest.locks.read import is_lock
 from ...manifest.pip import PipLine
 from ...manifest.read import EnvFile
@@ -26,11 +25,11 @@ from ...resolve.sides import Sides
 from ...sync.transaction import records_of
 from ...system.files import read_text, write_atomic
 from ...system.interrupts import postponed
-from ..options import Packages
+from ..options import Environment, Packages
 from ..planning import FileRequest, new_sides
 from ..recorder import Recorder
 from ..relocking import follow_environment, lock_of_file
-from ..source import is_project_file, load_source
+from ..source import joined_extras, load_source
 from ..stops import Refused
 from .asked_lines import subject_of
 from .file_behind import lacking
@@ -46,7 +45,7 @@ class FollowedFile:
             raise BadInput(f"{path} is a lock.", fix, Code.BAD_USAGE)
         given = given_options()
         packages = Packages(
-            extras=(*_recorded_extras(path), *extras) if extras else (),
+            extras=joined_extras(path, extras),
             channels=tuple(given.get("channel") or ()),
             override_channels=bool(given.get("override_channels")),
         )
@@ -57,11 +56,13 @@ class FollowedFile:
         self._edits: FileEdits | None = None
         self._edited: EnvFile | None = None
 
-    def choose_its_environment(self) -> None:
+    def choose_its_environment(self) -> Environment:
         """Where none is active, as `conda env update` does."""
         active = os.environ.get("VIRTUAL_ENV") or context.target_prefix != context.root_prefix
         if self.source.on_disk and self.source.file.name and not active:
             change_options(name=self.source.file.name)
+            return Environment(name=self.source.file.name)
+        return Environment()
 
     def check(self, prefix: Path, dry_run: bool) -> None:
         if not self.source.on_disk:
@@ -192,11 +193,6 @@ class _Following:
         if self.urls == before:
             return result
         return self.file.prepare(self.request, result) or result
-
-
-def _recorded_extras(path: Path) -> tuple[str, ...]:
-    follows = None if is_project_file(path) else read_header(read_text(path).content).follows
-    return follows.extras if follows else ()
 
 
 def _sides_like(request: ChangeRequest, lock: Lock) -> Sides:

@@ -10,6 +10,7 @@ from pathlib import Path
 from ...conda_api.context import context, given_options
 from ...conda_api.prefix import PrefixData
 from ...conda_api.usage import check_non_admin
+from ...doctor.advice import with_options
 from ...manifest.specs import parse_spec
 from ...manifest.state import State, read_state
 from ...model.codes import Code
@@ -21,7 +22,7 @@ from ...rules.judge import project_of
 from ...sync.prefix import check_changeable
 from ...target.choose import planning_target
 from ..destinations import ExistingEnvironment
-from ..environment import existing_prefix, recover
+from ..environment import existing_prefix, naming_options, recover
 from ..ignoring import acceptances, remember_acceptances
 from ..options import InstallOptions, RemoveOptions, UpdateOptions
 from ..pipeline import Pipeline
@@ -50,6 +51,8 @@ class Opened:
     wheels: InstalledWheels
     #: The file that was named with -f.
     file: FollowedFile | None
+    #: The options that name it in a command that the user is to run.
+    naming: list[str]
 
     @property
     def is_venv(self) -> bool:
@@ -65,8 +68,9 @@ def open_to_change(
     recorder: Recorder, options: Options, path: Path | None, extras: tuple[str, ...] = ()
 ) -> Opened:
     file = FollowedFile(path, extras) if path else None
-    if file and not options.environment.is_named:
-        file.choose_its_environment()
+    naming = naming_options(options.environment)
+    if file and not naming:
+        naming = naming_options(file.choose_its_environment())
     prefix = existing_prefix(options.environment)
     if not options.dry_run:
         recover(recorder, prefix)
@@ -82,7 +86,7 @@ def open_to_change(
     asked = file.manifest if file else Manifest()
     lines = earlier_lines(state.pip, asked.pip, asked.folder)
     wheels = InstalledWheels(prefix, target.platform, lines)
-    return Opened(options, prefix, state, target, wheels, file)
+    return Opened(options, prefix, state, target, wheels, file, naming)
 
 
 def make_change(recorder: Recorder, opened: Opened, change: Change) -> Lock:
@@ -91,9 +95,11 @@ def make_change(recorder: Recorder, opened: Opened, change: Change) -> Lock:
     change = replace(change, limits=limits, moving=states_a_target(options))
     request = _request(opened, change)
     watch = None if file or options.dry_run else FileWatch(prefix, opened.state)
-    recorder.reword = partial(_as_foreseen, recorder)
+    named = partial(with_options, environment=opened.naming, machine=())
+    recorder.reword = lambda finding: named(_as_foreseen(recorder, finding))
     followed = file.following(request) if file else request
     lock = change_environment(recorder, prefix, followed, options.dry_run)
+    recorder.reword_checks(named)
     if not options.dry_run:
         remember_acceptances(recorder, prefix, options.ignoring)
     if file:
