@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -37,12 +38,14 @@ BCRYPTPRIMITIVES = """
 BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
 BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
 """
+#: WMI, the debugger, .NET, the browser, menus and the desktop. The desktop would inherit the pipes
+#: of the first program that wants it, and that program's parent would wait on them forever.
+DISABLED = ("wbemprox", "winedbg.exe", "mscoree", "mshtml", "winemenubuilder.exe", "explorer.exe")
 VARIABLES = {
     "WINEPREFIX": str(FOLDER / "wine"),
     "WINEPATH": f"Z:{BASE};Z:{BASE}/Library/bin;Z:{BASE}/Scripts",
     "WINEDEBUG": "-all",
-    # No WMI, debugger, .NET, browser or desktop menus, and Microsoft's C runtime.
-    "WINEDLLOVERRIDES": "wbemprox,winedbg.exe,mscoree,mshtml,winemenubuilder.exe=d;ucrtbase=n,b",
+    "WINEDLLOVERRIDES": f"{','.join(DISABLED)}=d;ucrtbase=n,b",
     "LC_ALL": "C.UTF-8",
 }
 
@@ -52,10 +55,14 @@ def python(*arguments: object) -> int:
     argv = ["wine", *map(str, (BASE / "python.exe", *arguments))]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(argv, **streams) as child:
-        while output := child.stdout.read1():
+        # The pipe may never close: Wine's services and the orphans of a kill hold it too.
+        while True:
+            has_ended = child.poll() is not None
+            output = child.stdout.read1() if select.select([child.stdout], [], [], 0.1)[0] else b""
             sys.stdout.buffer.write(output)
             sys.stdout.flush()
-    return child.returncode
+            if has_ended and not output:
+                return child.returncode
 
 
 def install_conda(linux: Path) -> None:
