@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import time
 from typing import Any
 
 from ..conda_api.network import stated_fetch_threads
 
 MAX_CONNECTIONS = 16
-_WORKERS = 5
+_WORKERS, _WORKERS_FROM_SMALLEST = 5, 2
 
 
 def connection_limit() -> int:
@@ -24,8 +23,9 @@ class Connections:
         limit = connection_limit()
         self.workers = min(files, limit, _WORKERS)
         self.spare = limit - self.workers
-        #: One worker takes the small files, which borrow none.
-        self.fair_part = math.ceil(self.spare / max(self.workers - 1, 1))
+        #: So many workers start from the smallest file, and seldom borrow.
+        self.from_smallest = min(self.workers // 2, _WORKERS_FROM_SMALLEST)
+        self.fair_part = max(1, self.spare // (self.workers - self.from_smallest or 1))
         self._spare = tools.Semaphore(self.spare)
         self._quiet_until = tools.RawValue("d", 0)
 

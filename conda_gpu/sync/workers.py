@@ -103,8 +103,8 @@ def in_parallel(
 
     `meanwhile` is called often, and only once the workers are forked, so it may start threads.
 
-    The largest go first. One worker starts from the smallest, which would leave the link idle if
-    they all came last.
+    The largest go first, but some workers start from the smallest. Those keep the processor busy
+    and not the link, which would stand idle if they all came last.
     """
     records = sorted(records, key=lambda record: -(record.get("size", 0) or 0))
     forking = sys.platform == "linux"
@@ -129,7 +129,7 @@ def in_parallel(
 
     start: Any = tools.Process if forking else threading.Thread
     workers = [
-        start(target=worker, args=(number == 1,), daemon=True)
+        start(target=worker, args=(number < crew.connections.from_smallest,), daemon=True)
         for number in range(crew.connections.workers)
     ]
     reported = [0.0] * len(records)
