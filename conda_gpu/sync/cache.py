@@ -24,6 +24,7 @@ from ..model.errors import GpuError
 from ..model.findings import Finding
 from ..resolve.locks.records import PartialRecord
 from ..system.redact import redact
+from ..system.renaming import rename, retried
 from .archives import unpack_archive
 from .download import fetch_file, is_intact
 from .integrity import is_whole, note_published_flaws
@@ -62,6 +63,13 @@ def _holds(folder: Path, record: PackageRecord) -> bool:
 def unpacked(record: PackageRecord) -> Path | None:
     folders = (Path(cache, _stem(record)) for cache in context.pkgs_dirs)
     return next((folder for folder in folders if _holds(folder, record)), None)
+
+
+def folder_of(record: PackageRecord) -> Path:
+    """For a package that has been fetched."""
+    if folder := unpacked(record):
+        return folder
+    raise CacheChanged
 
 
 def completed(record: PackageRecord) -> PackageRecord:
@@ -151,7 +159,7 @@ def _add(cache: Path, record: PackageRecord, tick: Tick) -> None:
         (draft / _RECORD).write_text(redact(dumps(stored, indent=2)), encoding="utf-8")
         _put_in_place(draft, cache / _stem(record), record, tick)
     with contextlib.suppress(FileNotFoundError):
-        own.replace(cache / record.fn)
+        rename(own, cache / record.fn)
     with (cache / "urls.txt").open("a", encoding="utf-8") as urls:
         urls.write(f"{redact(record.url)}\n")
 
@@ -175,10 +183,11 @@ def _put_in_place(draft: Path, final: Path, record: PackageRecord, tick: Tick) -
             ):
                 tick.wait()
                 continue
-            final.rename(draft.with_name("stale"))
+            rename(final, draft.with_name("stale"))
         try:
-            draft.rename(final)
-            return
+            retried(lambda: final.exists() or draft.rename(final))
+            if not draft.exists():
+                return
         except OSError:
             if not final.exists():
                 raise

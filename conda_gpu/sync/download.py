@@ -17,6 +17,7 @@ from ..conda_api.specs import PackageRecord
 from ..model.codes import Code
 from ..model.errors import GpuError
 from ..model.findings import Finding
+from ..system.renaming import rename
 from .transfer import Changed, Failed, Transfer
 from .workers import Tick
 
@@ -83,7 +84,7 @@ def _continue(
         if os.name == "posix":  # while it is still locked, which Windows does not allow
             partial.replace(path)
             return followed
-    partial.replace(path)
+    rename(partial, path)
     return followed
 
 

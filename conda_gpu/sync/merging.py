@@ -6,13 +6,16 @@ import filecmp
 import os
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from ..model.codes import Code
 from ..model.errors import GpuError
 from ..model.findings import Finding
+from ..system.renaming import rename, retried
 from .journal import Journal
 from .owners import read_owners
+from .trash import discard
 from .undo import PackageChange
 
 _KEPT = ".conda-gpu-kept"
@@ -28,7 +31,7 @@ def keep_unowned(journal: Journal, stage: Path) -> list[Path]:
     moves = {path: _free_name(prefix, path) for path in in_the_way if path not in owned}
     journal.record([PackageChange("", paths=[*moves, *moves.values()])])
     for old, new in moves.items():
-        (prefix / old).rename(prefix / new)
+        rename(prefix / old, prefix / new)
     return [prefix / path for path in moves.values()]
 
 
@@ -49,15 +52,19 @@ def _free_name(prefix: Path, path: str) -> str:
     return path
 
 
-def merge(source: Path, target: Path) -> None:
+def merge(stage: Path, prefix: Path) -> None:
+    _merge(stage, prefix, prefix)
+
+
+def _merge(source: Path, target: Path, prefix: Path) -> None:
     for entry in list(source.iterdir()):
         place = target / entry.name
         if entry.is_dir() and not entry.is_symlink() and place.is_dir():
-            merge(entry, place)
+            _merge(entry, place, prefix)
         elif place.is_dir() and not place.is_symlink():
             message = f"A wheel has a file for {place}, which is a folder."
             raise GpuError(Finding(Code.UNOWNED_FILES, message, "Move that folder away."))
         else:
-            place.unlink(missing_ok=True)
-            shutil.move(entry, place)
+            discard(prefix, place)
+            retried(partial(shutil.move, entry, place))
     source.rmdir()

@@ -29,7 +29,7 @@ from ..conda_api.specs import MatchSpec, PackageRecord
 from ..model.lock import Lock
 from ..system.redact import redact
 from .bytecode import compile_bytecode, minor_version, site_packages
-from .cache import completed, unpacked
+from .cache import completed, folder_of
 from .journal import Journal, command_line
 from .package import Package
 from .undo import PackageChange
@@ -77,9 +77,7 @@ def link_packages(
         "temp_dir": str(prefix / ".condatmp"),
     }
     for_plugins = (shared, str(prefix), (), records, (), asked, ())
-    packages = [
-        Package(record, unpacked(record) or Path(), str(prefix), shared) for record in records
-    ]
+    packages = [Package(record, folder_of(record), str(prefix), shared) for record in records]
     confirm_pre_link_messages((each.info([]) for each in packages), str(prefix))
     journal.record([_change(package) for package in packages])
     (prefix / "conda-meta").mkdir(exist_ok=True)
