@@ -35,6 +35,9 @@ class Beside:
         self.awaited = {each.name for each in missing}
         #: Whether a wheel has shown anything that the plan did not know.
         self.news = False
+        #: The runs of uv that have yet to end. Nobody waits for the compiling, which the
+        #: installation takes up where it was.
+        self.fetching: list[list[Artifact]] = []
         self._started = False
 
     def start(self) -> None:
@@ -43,6 +46,7 @@ class Beside:
             return
         self._started = True
         groups = _groups(list(filter(self._must_be_fetched, self._lock.wheels)))
+        self.fetching = list(groups)
         for group in groups:
             self._jobs.start(partial(self._fetch, group, connection_limit() // len(groups)))
         # conda's own transaction, which changes an existing environment, compiles for itself.
@@ -60,6 +64,7 @@ class Beside:
         with fetched_wheels(wheels, self._sides.inspector, check, connections) as fetched:
             if fetched.news:
                 self.news = True
+            self.fetching.remove(wheels)
             if not self._python:
                 return
             self._wait_for({"python"})

@@ -68,16 +68,19 @@ def download(
                 inspection.add(record)
                 beside.awaited.discard(record.name)
 
-        def meanwhile() -> bool:
+        def meanwhile() -> None:
             beside.start()
             watch.report()
-            return jobs.any_running()
+            jobs.raise_failure()
 
         cache.fill(missing, arrived, meanwhile)
         beside.awaited.clear()  # another run may have fetched some
         for record in records:
             inspection.add(record)
-        while not inspection.misfits and meanwhile():
+        if not inspection.misfits:
+            beside.start()
+        while beside.fetching and not inspection.misfits:
+            meanwhile()
             time.sleep(POLL_SECONDS)
     return Lessons(inspection.measured, inspection.misfits, beside.news)
 

@@ -57,7 +57,7 @@ def cached_compiler(python: PackageRecord) -> Compiler | None:
     folder = unpacked(python)
     if not folder or sys.platform == "win32":
         return None
-    return Compiler(_program(folder, python), os.environ, read_only=True)
+    return Compiler(_program(folder, python), os.environ, ahead=True)
 
 
 def compile_ahead(
@@ -94,7 +94,10 @@ def _batch(folder: Path, entries: Mapping[str, Entry], python: PackageRecord) ->
         for path, entry in entries.items()
         if entry["_path"].startswith("site-packages/") and path.endswith(".py")
     )
-    modules = [Module(path, pyc_path(path, version), str(n)) for n, path in enumerate(sources)]
+    modules = []
+    for number, path in enumerate(sources):
+        stored = "" if entries[path].get("prefix_placeholder") else str(number)
+        modules.append(Module(path, pyc_path(path, version), stored))
     return Batch(modules, _store(folder, python))
 
 

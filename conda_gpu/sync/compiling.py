@@ -12,7 +12,7 @@ import struct
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +34,7 @@ class Module(NamedTuple):
 
     source: str
     bytecode: str
+    #: Empty for a source that differs between environments.
     stored: str
 
 
@@ -51,40 +52,46 @@ class Batch:
 class Compiler:
     python: Path
     environ: Mapping[str, str]
-    #: For a Python that lies in conda's cache, where it must not compile its own modules.
-    read_only: bool = False
+    #: For a Python that lies in conda's cache, and runs beside the downloads. It must not compile
+    #: its own modules there, nor hold the downloads up.
+    ahead: bool = False
 
     def compile(self, root: Path, batches: Sequence[Batch], check: Callable[[], object]) -> None:
-        """The work ends when `check` raises."""
-        sources = [source for batch in batches for source in _restore(root, batch)]
+        """The work ends when `check` raises. What is done by then is kept."""
+        check()
+        left = [replace(batch, modules=_restore(root, batch)) for batch in batches]
+        sources = [module.source for batch in left for module in batch.modules]
         useful = math.ceil(len(sources) / _FILES_PER_PROCESS)
         count = min(os.cpu_count() or 1, _MOST_PROCESSES, useful)
-        with SideJobs() as jobs:
-            parts = (sources[number::count] for number in range(count))
-            running = [jobs.start(partial(self._run, root, part, jobs)) for part in parts]
-            while jobs.any_running():
-                wait(running, 0.05)
-                check()
-        for batch in batches:
-            _keep(root, batch)
+        try:
+            with SideJobs() as jobs:
+                parts = (sources[number::count] for number in range(count))
+                running = [jobs.start(partial(self._run, root, part, jobs)) for part in parts]
+                while wait(running, 0.05).not_done:
+                    check()
+                jobs.raise_failure()
+        finally:
+            for batch in left:
+                _keep(root, batch)
 
     def _run(self, root: Path, sources: Sequence[str], jobs: SideJobs) -> None:
         given = self.environ.items()
         environ = {name: value for name, value in given if not name.startswith("PYTHON")}
-        options = ["-s", "-S", "-Wi", *(["-B"] if self.read_only else [])]
+        options = ["-s", "-S", "-Wi", *(["-B"] if self.ahead else [])]
         with tempfile.TemporaryDirectory(prefix="conda-gpu-") as scratch:
             script, names = Path(scratch, "main.py"), Path(scratch, "sources")
             script.write_text(_SCRIPT, encoding="utf-8")
             names.write_bytes(os.fsencode("".join(f"{each}\n" for each in sources)))
             argv = [str(self.python), *options, str(script), "-q", "-l", "-i", str(names)]
             with contextlib.suppress(OSError):  # another platform's Python cannot run here
-                run_logged(Command(argv, environ, root), Path(scratch, "log"), jobs.check)
+                command = Command(argv, environ, root, yielding=self.ahead)
+                run_logged(command, Path(scratch, "log"), jobs.check)
 
 
-def _restore(root: Path, batch: Batch) -> list[str]:
-    """Returns the sources that are left to compile."""
+def _restore(root: Path, batch: Batch) -> list[Module]:
+    """Returns the modules that are left to compile."""
     if not (batch.store and batch.store.is_dir()):
-        return [each.source for each in batch.modules]
+        return list(batch.modules)
     left = []
     for folder in {os.path.dirname(each.bytecode) for each in batch.modules}:
         os.makedirs(f"{root}/{folder}", exist_ok=True)
@@ -93,7 +100,7 @@ def _restore(root: Path, batch: Batch) -> list[str]:
         try:
             _place(stored, target, os.stat(f"{root}/{module.source}"), batch.by_content)
         except (OSError, ValueError, struct.error):
-            left.append(module.source)
+            left.append(module)
     return left
 
 
@@ -123,7 +130,7 @@ def _share(source: str, target: str) -> None:
 
 def _write(path: str, data: bytes) -> None:
     """Half a file would fail its import."""
-    draft = Path(f"{path}.tmp")
+    draft = Path(f"{path}.{os.getpid()}.tmp")
     try:
         draft.write_bytes(data)
         draft.replace(path)
@@ -132,16 +139,11 @@ def _write(path: str, data: bytes) -> None:
 
 
 def _keep(root: Path, batch: Batch) -> None:
-    """Nothing is kept where nothing was compiled."""
-    if not batch.store or batch.store.is_dir():
-        return
     compiled = [each for each in batch.modules if os.path.exists(f"{root}/{each.bytecode}")]
-    if not compiled:
+    if not (batch.store and compiled):
         return
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-        batch.store.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=batch.store.parent) as scratch:
-            os.mkdir(draft := f"{scratch}/store")
-            for module in compiled:
-                _share(f"{root}/{module.bytecode}", f"{draft}/{module.stored}")
-            os.rename(draft, batch.store)
+        batch.store.mkdir(parents=True, exist_ok=True)
+        for module in (each for each in compiled if each.stored):
+            with contextlib.suppress(FileExistsError):
+                _share(f"{root}/{module.bytecode}", f"{batch.store}/{module.stored}")

@@ -13,6 +13,7 @@ import json
 import os
 import shutil
 from collections.abc import Container, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ from ..model.findings import Finding
 from ..system.redact import redact
 
 Entry = dict[str, Any]
-_PIECE = 2**18
+_PIECE = 2**20
 _LARGE = 2**20
 _STRING_END = bytes(8)
 
@@ -231,11 +232,17 @@ def _relocate(source: str, target: str, placeholder: str, prefix: str) -> str:
     ]
     digest = hashlib.sha256()
     rm_rf(target)
-    with open(source, "rb", buffering=0) as reading, open(target, "wb") as writing:
+    with (
+        open(source, "rb", buffering=0) as reading,
+        open(target, "wb") as writing,
+        ThreadPoolExecutor(1) as hasher,
+    ):
+        hashed = hasher.submit(digest.update, b"")
         for piece in _pieces(reading):
             if any(mark in piece for mark in marks):
                 piece = replace_prefix(FileMode.binary, piece, placeholder, prefix, "linux-64")
-            digest.update(piece)
+            hashed.result()  # or the whole file could wait in memory
+            hashed = hasher.submit(digest.update, piece)
             writing.write(piece)
     shutil.copymode(source, target)
     os.chmod(target, os.stat(target).st_mode | 0o200)

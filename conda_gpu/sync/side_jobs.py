@@ -19,7 +19,7 @@ class SideJobs:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(_MOST_AT_ONCE)
         self._leaving = threading.Event()
-        self._running: list[Future[Any]] = []
+        self._started: list[Future[Any]] = []
 
     def __enter__(self) -> SideJobs:
         return self
@@ -30,16 +30,14 @@ class SideJobs:
 
     def start(self, job: Callable[[], _Result]) -> Future[_Result]:
         future = self._pool.submit(job)
-        self._running.append(future)
+        self._started.append(future)
         return future
 
     def check(self) -> None:
         if self._leaving.is_set():
             raise Cancelled
 
-    def any_running(self) -> bool:
-        """Raises what a job has raised."""
-        for future in [each for each in self._running if each.done()]:
-            self._running.remove(future)
+    def raise_failure(self) -> None:
+        """Raises what a job has raised, if one has."""
+        for future in filter(Future.done, self._started):
             future.result()
-        return bool(self._running)

@@ -19,6 +19,7 @@ from typing import IO, Any
 from . import interrupts
 
 _PARENT_DEATH_SIGNAL = 1
+_LOWEST_PRIORITY = 19
 _KEPT_BYTES = 4 * 2**20
 
 
@@ -27,6 +28,8 @@ class Command:
     argv: Sequence[str] | str
     env: Mapping[str, str] | None = None
     cwd: Path | None = None
+    #: Whether it should leave the processor to our other work.
+    yielding: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def _start(
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,
-            **_detached(),
+            **_detached(command.yielding),
         )
         stack.callback(_stop, child)
         if sys.platform == "win32":
@@ -102,17 +105,21 @@ def _may_wait(end: float) -> bool:
     return time.monotonic() < end and threading.main_thread().is_alive()
 
 
-def _detached() -> dict[str, Any]:
+def _detached(yielding: bool) -> dict[str, Any]:
     """Popen's options for a child that `_stop` can end with all of its own, and that on Linux
     dies with us even when we are killed outright.
     """
     if sys.platform != "linux":
         return {"start_new_session": True}
     prctl = ctypes.CDLL(None).prctl
-    return {
-        "start_new_session": True,
-        "preexec_fn": lambda: prctl(_PARENT_DEATH_SIGNAL, signal.SIGKILL),
-    }
+
+    def prepare() -> None:
+        prctl(_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        if yielding:  # Linux may share the processor by session first, so it stays in ours
+            os.setpgid(0, 0)
+            os.nice(_LOWEST_PRIORITY)
+
+    return {"start_new_session": not yielding, "preexec_fn": prepare}
 
 
 def _stop(child: subprocess.Popen[Any]) -> None:

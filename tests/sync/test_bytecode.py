@@ -17,12 +17,12 @@ from conda_gpu.sync.compiling import Batch, Compiler, Module
 REAL, ABSENT = Compiler(Path(sys.executable), os.environ), Compiler(Path("no-python"), {})
 
 
-def compiled(root, store, text, time, compiler=REAL, by_content=False, name="app"):
+def compiled(root, store, text, time, compiler=REAL, by_content=False, name="app", stored="0"):
     """What the bytecode sets VALUE to. None if there is none that Python would take."""
     root.mkdir(exist_ok=True)
     (source := root / f"{name}.py").write_text(text)
     os.utime(source, (time, time))
-    module = Module(source.name, importlib.util.cache_from_source(source.name), "0")
+    module = Module(source.name, importlib.util.cache_from_source(source.name), stored)
     compiler.compile(root, [Batch([module], store, by_content)], bool)
     if not (root / module.bytecode).exists():
         return None
@@ -59,6 +59,17 @@ def test_what_a_store_serves_with_no_python(tmp_path, text, time, by_content, va
 def test_nothing_is_kept_from_a_python_that_cannot_run(tmp_path):
     compiled(tmp_path / "root", tmp_path / "store", "VALUE = 1", 5, ABSENT)
     assert not (tmp_path / "store").exists()
+
+
+def test_a_store_that_was_cut_short_is_completed(tmp_path):
+    (store := tmp_path / "store").mkdir()
+    compiled(tmp_path / "first", store, "VALUE = 1", 5)
+    assert compiled(tmp_path / "second", store, "VALUE = 1", 5, ABSENT) == 1
+
+
+def test_a_source_that_holds_its_prefix_shares_no_bytecode(tmp_path):
+    compiled(tmp_path / "first", tmp_path / "store", "VALUE = 1", 5, stored="")
+    assert compiled(tmp_path / "second", tmp_path / "store", "VALUE = 2", 5, stored="") == 2
 
 
 def test_an_emptied_store_is_made_up_for(tmp_path):
