@@ -57,6 +57,9 @@ def links() -> None:
             tools = creators("pytorch", url)
             rivals = {tool: tools.pop(tool) for tool in ("conda-gpu", "pixi")}
             timings = alternating(rivals, DRIVER, 2, start_cold)
-            timings |= {tool: timed(argv, DRIVER, 1, start_cold) for tool, argv in tools.items()}
+            if name == next(iter(LINKS)):  # the others take long, and are behind pixi
+                timings |= {
+                    each: timed(argv, DRIVER, 1, start_cold) for each, argv in tools.items()
+                }
         row(f"cold create, pytorch, {name}", timings.pop("conda-gpu"), timings)
     clear("served")
