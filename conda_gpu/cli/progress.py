@@ -15,6 +15,8 @@ _PATIENCE_SECONDS = 4
 #: Between two figures: on a terminal, where they replace each other, and in a log.
 _REDRAW_SECONDS, _LOG_SECONDS = 0.2, 10
 _RATE_SECONDS = 10
+#: Until then the rate says little of the time that is left.
+_SETTLING_SECONDS = 5
 
 
 @contextlib.contextmanager
@@ -60,8 +62,9 @@ class Meter:
         self._sizes, self._show, self._interval, self._clock = sizes, show, interval, clock
         self._total = sum(sizes.values())
         self._arrived = dict.fromkeys(sizes, 0.0)
+        self._began = clock()
         #: The time and the bytes of the latest figures.
-        self._recent = deque([(clock(), 0.0)])
+        self._recent = deque([(self._began, 0.0)])
 
     def update(self, name: str, share: float) -> None:
         self._arrived[name] = max(self._arrived[name], share * self._sizes[name])
@@ -79,7 +82,7 @@ class Meter:
     def _figures(self, done: float, rate: float) -> str:
         text = f"  {100 * done // self._total:3.0f}%  {size(int(done))} of {size(self._total)}"
         text += f", {size(int(rate))}/s"
-        if not rate:
+        if not rate or self._clock() - self._began < _SETTLING_SECONDS:
             return text
         minutes, seconds = divmod(round((self._total - done) / rate), 60)
         return f"{text}, {minutes}:{seconds:02} left"

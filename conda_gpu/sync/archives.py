@@ -42,8 +42,11 @@ class _Watched:
     def __init__(self, file: IO[bytes], tick: Tick) -> None:
         self._file, self._tick = file, tick
 
-    def __getattr__(self, name: str) -> Any:
+    def read(self, size: int = -1) -> bytes:
         self._tick.check()
+        return self._file.read(size)
+
+    def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import filecmp
 import os
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +22,37 @@ from .trash import discard
 from .undo import PackageChange
 
 _KEPT = ".conda-gpu-kept"
+_EDITABLE_BYTES = 2**21
+_PART = 500
+
+
+def copy_editable_files(stage: Path, paths: Iterable[str]) -> None:
+    """uv links files from its cache, so an edit would reach every environment. pip's are copies.
+
+    Large files, which are the libraries, stay shared.
+    """
+
+    def copy_all(part: list[str]) -> None:
+        for path in (f"{stage}/{each}" for each in part):
+            with contextlib.suppress(FileNotFoundError):  # a record may name what is not there
+                _copy_if_shared(path)
+
+    listing = sorted(paths)
+    parts = (listing[start : start + _PART] for start in range(0, len(listing), _PART))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(copy_all, parts))
+
+
+def _copy_if_shared(path: str) -> None:
+    status = os.lstat(path)
+    if stat.S_ISREG(status.st_mode) and status.st_nlink > 1 and status.st_size < _EDITABLE_BYTES:
+        with open(path, "rb", buffering=0) as shared:
+            data = shared.readall()
+        retried(partial(os.unlink, path))
+        with open(path, "wb") as own:
+            own.write(data)
+        os.chmod(path, status.st_mode)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # its bytecode names the time
 
 
 def keep_unowned(journal: Journal, stage: Path) -> list[Path]:

@@ -12,6 +12,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from requests import RequestException, Response
+from requests.adapters import DEFAULT_POOLSIZE
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
@@ -22,8 +23,8 @@ from .workers import Cancelled, Tick
 
 RANGE_BYTES = 4 * 2**20
 LARGE_BYTES = 2 * RANGE_BYTES
-#: Each range that has been asked for is held in memory until its turn.
-_MOST_RANGES = 12
+#: As many as a session keeps connections for. Each is held in memory until its turn.
+_MOST_RANGES = DEFAULT_POOLSIZE
 #: conda's own download reads 16 kB at a time, at twice the processor time.
 _BLOCK = 2**19
 _PASSING = (408, 413, 429)

@@ -26,7 +26,7 @@ from .building import build_package
 from .compiling import Compiler
 from .journal import Journal
 from .library_links import link_libraries
-from .merging import keep_unowned, merge
+from .merging import copy_editable_files, keep_unowned, merge
 from .owners import Owner, read_owners, remove_files
 from .undo import PackageChange
 from .unpacking import unpack
@@ -108,6 +108,7 @@ def _install(journal: Journal, wheels: Sequence[Artifact], lock: Lock, show: Sho
     (stage / ".lock").unlink(missing_ok=True)
     arriving = read_owners(stage)
     _protect_conda_builds(prefix, arriving, lock)
+    copy_editable_files(stage, (path for owner in arriving for path in owner.files))
     if not built:
         compile_wheels(stage, arriving, wheels, Compiler(python, declared(prefix)))
     pulled_in = {each.name for each in wheels if not each.requested}

@@ -88,6 +88,10 @@ def test_the_rate_forgets_what_a_resumed_download_began_with():
     assert figures({"large": 1e9}, *events)[-1].endswith("1 MB/s, 8:00 left")
 
 
+def test_the_first_seconds_tell_no_time():
+    assert figures({"large": 1e9}, (1, "large", 0.001))[-1].endswith("1 MB/s")
+
+
 def test_a_stalled_download_has_no_time_left():
     events = [(second, "large", 0.5) for second in range(1, 21)]
     assert figures({"large": 1e9}, *events)[-1].endswith("0 kB/s")

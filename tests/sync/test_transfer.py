@@ -16,6 +16,7 @@ from conda.models.records import PackageRecord
 from conda_package_streaming.package_streaming import zstd
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from requests.adapters import DEFAULT_POOLSIZE
 from support.processes import wait_for
 from support.server import serving
 
@@ -122,6 +123,12 @@ def test_the_connections_are_limited(server, monkeypatch, setting, limit):
     counts = watch_connections(server)
     assert fetched(*(server.publish(f"large{number}") for number in range(1 + limit // 3)))
     assert min(limit, 2) <= counts.most <= limit
+
+
+def test_one_package_takes_no_more_connections_than_a_session_keeps(server):
+    counts = watch_connections(server)
+    assert fetched(server.publish())
+    assert counts.most <= DEFAULT_POOLSIZE
 
 
 def test_a_server_without_ranges_gets_one_stream(server):

@@ -66,6 +66,14 @@ def test_pip_can_manage_what_was_installed(create, index, env):
     assert not (env / "bin/greet").exists()
 
 
+def test_an_edit_stays_in_its_environment(create, gpu, shop, index, env):
+    create("-f", environment_file("plain"))
+    with (env / SITE / "plain/__init__.py").open("a") as file:
+        file.write("VERSION = 'edited'\n")
+    gpu("create", "-y", "-n", "other", "-c", shop, "--cpu", "-f", "environment.yml")
+    assert python(env.with_name("other"), "-c", "import plain; print(plain.VERSION)") != "edited"
+
+
 def test_a_server_without_ranges_is_settled_after_the_download(create, index, env):
     with serving(index, ranges=False) as server:
         file = environment_file("attention")
