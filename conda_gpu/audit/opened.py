@@ -39,15 +39,16 @@ class Opened:
         project = package.framework
         if not project or not is_main(root.name, project) or self.contents.is_cpu_build(project):
             return []
-        if package.origin == "pip" and not self.inventory.windows:
-            release = package.version.partition("+")[0]
-            for build in project.wheels.builds:
-                same = fnmatchcase(package.name, build.wheel) and version_in(
-                    release, build.versions
-                )
-                if same and build.loads:
-                    return [(name,) for name in build.loads]
         major = self.contents.cuda_major(package)
+        release = package.version.partition("+")[0]
+        for build in project.wheels.builds if package.origin == "pip" else ():
+            same = fnmatchcase(package.name, build.wheel) and version_in(release, build.versions)
+            if not (same and build.loads):
+                continue
+            if not self.inventory.windows:
+                return [(name,) for name in build.loads]
+            if "win-64" in build.platforms:  # the catalogue has Linux's names
+                return [self._versions(stem(name), major) for name in build.loads]
         return [self._versions(wanted, major) for wanted in project.loads]
 
     def on_import(self, package: Package) -> list[Spellings]:
@@ -95,7 +96,8 @@ class Opened:
             return not (found and major and major > 10) or int(found[1]) == major
 
         names = sorted(filter(fits, self._numbered_names.get(wanted, ())), key=_plainest)
-        return tuple(names) or (wanted if self.inventory.windows else f"lib{wanted}.so",)
+        usual = f"{wanted}64_*.dll" if self.inventory.windows else f"lib{wanted}.so"
+        return tuple(names) or (usual,)
 
     @cached_property
     def _numbered_names(self) -> dict[str, set[str]]:

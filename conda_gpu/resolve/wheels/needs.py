@@ -166,8 +166,8 @@ class _Needs:
 
     def _missing(self, wheel: Artifact) -> list[str]:
         project = catalog().of_wheel(wheel.name)
-        if self.problem.platform.system != "linux":
-            return []
+        if self.problem.target.windows:  # the catalogue has Linux's names, but they are its DLLs
+            return [name for name in _loads(wheel, project) if not self._can_be_opened(name)]
         loaded = (name for name in _loads(wheel, project) if not self._is_there(name, wheel))
         opened = (name for row in self._rows(wheel) for name in row.opens_on_import)
         return [*loaded, *(name for name in opened if not self._can_be_opened(name))]

@@ -508,6 +508,17 @@ def test_a_project_is_blamed_for_what_it_pulls_in(resolved):
     assert cause(resolved("V100:535", "plain", "-e ./mine")).message.startswith("line 3: ")
 
 
+def test_a_windows_wheel_gets_the_libraries_that_it_opens(resolved, index):
+    parts = ("nvidia-cuda-nvrtc-cu12", "nvidia-cublas-cu12")
+    for name in parts:
+        add(index, f"{name} 12.9.1", tag="py3-none-win_amd64")
+    extras = (f"{name}; extra == 'ctk'" for name in parts)
+    add(index, "cupy-cuda12x 14.0.1", *extras, tag="py3-none-win_amd64")
+    python = Channel(Path.cwd() / "windows", "win-64").add("python 3.12.0").add("pip 25.0").write()
+    lock = resolved("4090:570", "cupy-cuda12x", platform="win-64", channels=[python])
+    assert lock.pip_pins == ("cupy-cuda12x[ctk]",)
+
+
 def test_a_windows_wheel_without_its_cuda_library_is_a_cpu_build(resolved, index):
     large = {"torch/lib/torch_cpu.dll": random.Random(0).randbytes(3_000_000)}
     add(index, "torch 2.16.0", files=large, tag="py3-none-win_amd64")
