@@ -129,10 +129,11 @@ class Inventory:
         self.prefix = prefix.resolve()
         self.sites = site_folders(self.prefix)
         self.other_sites = sorted({*all_site_folders(self.prefix)} - {*self.sites})
-        self.packages = [
-            *self._conda_packages(),
-            *(p for site in self.sites for p in wheels_in(site)),
-        ]
+        self.packages = list(self._conda_packages())
+        # Some of conda's packages name no installer.
+        condas = {each for package in self.packages for each in package.distributions.items()}
+        wheels = (each for site in self.sites for each in wheels_in(site))
+        self.packages += [w for w in wheels if w.installer or (w.name, w.version) not in condas]
         #: For each library that a package lists, all that list it.
         self.claims: dict[str, list[Package]] = {}
         for package in self.packages:

@@ -15,6 +15,7 @@ from support.prefixes import SITE, WIDE, Prefix, torch
 from conda_gpu.audit.binary import gpu_code, links
 from conda_gpu.audit.coverage import Coverage
 from conda_gpu.audit.fatbin import Unreadable, read_containers
+from conda_gpu.audit.inventory import Inventory
 from conda_gpu.model.gpu_code import parse_codes
 from conda_gpu.model.report import Acceptance, accept
 from conda_gpu.model.versions import Version
@@ -254,6 +255,27 @@ def test_conda_and_pip_copies(prefix):
 
 def test_glibc(prefix):
     assert torch(prefix, glibc="2.99").codes() == [("error", "glibc-too-old")]
+
+
+@pytest.mark.parametrize(
+    ("wheel", "version", "library", "needed"),
+    [
+        ("cupy-cuda12x", "14.0.1", "cupy/cuda/cub.pyd", ["nvrtc64_120_0", "cublas64_12"]),
+        ("ctranslate2", "4.7.1", "ctranslate2/ctranslate2.dll", ["cublas64_12"]),
+    ],
+)
+def test_dlls_that_a_wheel_opens_by_name(prefix, wheel, version, library, needed):
+    prefix.pip(wheel, version, {library: pe(fatbin("90"))}, requested=True)
+    assert prefix.codes(PATH="") == [("error", "library-missing")]
+    prefix.conda("libraries 12.9 0", {f"Library/bin/{name}.dll": pe() for name in needed})
+    assert prefix.codes(PATH="") == []
+
+
+@pytest.mark.parametrize(("installer", "origins"), [("", ["conda"]), ("pip", ["conda", "pip"])])
+def test_condas_package_that_names_no_installer_is_no_wheel(prefix, installer, origins):
+    prefix.conda("wheel 0.48.0 0", {f"{SITE}/wheel-0.48.0.dist-info/RECORD": b""})
+    prefix.pip("wheel", "0.48.0", {}, installer=installer)
+    assert [each.origin for each in Inventory(prefix.path).packages] == origins
 
 
 def test_path_on_windows(prefix, tmp_path):
