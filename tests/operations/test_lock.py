@@ -224,7 +224,7 @@ def everywhere(tmp_path, gpu):
     for platform in ("linux-64", "win-64", "osx-arm64"):
         channel = Channel(tmp_path / "all/conda-forge", platform)
         channel.add(f"python {PYTHON}.0").add("pip 25.0", "python").add("cuda-version 12.9")
-        channel.add("libxgboost 3.0.0 cpu_0")
+        channel.add("libxgboost 3.0.0 cpu_0", *(["__osx >=11"] if "osx" in platform else []))
         if platform != "osx-arm64":
             channel.add("libxgboost 3.0.0 cuda129_0", "__cuda", "cuda-version >=12.9,<13")
         path = channel.write()

@@ -28,6 +28,8 @@ from .graph import reached
 from .index import Build, Source
 from .interruptible import within_deadline
 
+#: For a Mac that is planned for from elsewhere. uv assumes the same for wheels.
+_ASSUMED_MACOS = "13.0"
 _MADE_UP = "conda-gpu-"
 _TOOLKIT = f"{_MADE_UP}toolkit"
 _CARRIERS = f"{_MADE_UP}carriers"
@@ -53,6 +55,8 @@ def simulating(target: Target) -> Iterator[list[Build]]:
     unless_set = {}
     if target.glibc or (target.platform.startswith("linux") and sys.platform != "linux"):
         unless_set["GLIBC"] = str(target.glibc or ASSUMED_GLIBC)
+    if target.platform.startswith("osx") and sys.platform != "darwin":
+        unless_set["OSX"] = _ASSUMED_MACOS
     if target.source != "detected" and not target.cpu and target.platform.endswith("-64"):
         unless_set["ARCHSPEC"] = "x86_64"  # this machine's processor says nothing about that one's
     before = dict(os.environ)
