@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import io
+import bz2
 import os
 import tarfile
 import zipfile
@@ -11,22 +11,22 @@ from pathlib import Path
 from typing import IO, Any
 
 from conda_package_streaming.extract import extract_stream
-from conda_package_streaming.package_streaming import stream_conda_component
+from conda_package_streaming.package_streaming import TarfileNoSameOwner, zstd
 
 from ..model.codes import Code
 from ..model.errors import GpuError
 from ..model.findings import Finding
 from .workers import Cancelled, Tick
 
-#: The libraries' defaults of 8 and 10 kB take a third longer.
-_READ_BYTES, _COPY_BYTES = 2**18, 2**16
+#: The libraries' defaults of 8 to 16 kB take a third longer.
+_PIECE_BYTES = 2**18
 
 
 def unpack_archive(name: str, file: IO[bytes], folder: Path, tick: Tick) -> None:
     """`name` is the archive's file name."""
     try:
-        for part in ("pkg", "info") if name.endswith(".conda") else ("pkg",):
-            extract_stream(_members(name, _Watched(file, tick), part, folder), folder)
+        for stream in _tar_streams(name, file, tick):
+            extract_stream(_members(stream, folder), folder)
     except Cancelled:
         raise
     except Exception as error:  # zip, zstd, bz2 and tar each have errors of their own
@@ -36,32 +36,42 @@ def unpack_archive(name: str, file: IO[bytes], folder: Path, tick: Tick) -> None
         raise GpuError(Finding(Code.DOWNLOAD_FAILED, message)) from error
 
 
-class _Watched:
-    """Lets a long unpacking be cancelled."""
+def _tar_streams(name: str, file: IO[bytes], tick: Tick) -> Iterator[Any]:
+    if not name.endswith(".conda"):
+        yield bz2.BZ2File(_InPieces(file, tick))
+        return
+    zipped = zipfile.ZipFile(file)
+    for part in ("pkg", "info"):
+        start = f"{part}-{name.removesuffix('.conda')}"
+        member = next((each for each in zipped.infolist() if each.filename.startswith(start)), None)
+        if not member:
+            raise LookupError(f"it has no {part} part")
+        del member.CRC  # the whole archive's hash is checked
+        yield zstd.open(_InPieces(zipped.open(member), tick))
+
+
+class _InPieces:
+    """Feeds a decompressor more than it asks for, and lets a long unpacking be cancelled."""
 
     def __init__(self, file: IO[bytes], tick: Tick) -> None:
         self._file, self._tick = file, tick
 
-    def read(self, size: int = -1) -> bytes:
+    def read(self, size: int) -> bytes:
         self._tick.check()
-        return self._file.read(size)
+        return self._file.read(_PIECE_BYTES)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
+    def seekable(self) -> bool:
+        """A decompressor seeks forward by reading."""
+        return True
 
-
-class _Zip(zipfile.ZipFile):
-    def open(self, name: Any, *arguments: Any, **options: Any) -> Any:
-        del name.CRC  # the whole archive's hash is checked
-        member: Any = super().open(name, *arguments, **options)
-        return io.BufferedReader(member, _READ_BYTES)
+    def seek(self, offset: int) -> int:
+        raise ValueError("a link leads back to a file that could not be made")
 
 
-def _members(name: str, file: Any, part: str, folder: Path) -> Iterator[tuple[Any, Any]]:
-    zipped = _Zip(file) if name.endswith(".conda") else None
-    for tar, member in stream_conda_component(name, file, part, zf=zipped):
-        tar.copybufsize = tar.fileobj.bufsize = _COPY_BYTES
-        yield _Confined(tar, folder), member
+def _members(stream: IO[bytes], folder: Path) -> Iterator[tuple[Any, None]]:
+    """In the form that conda unpacks. Its own reader copies each byte twice more."""
+    with TarfileNoSameOwner(fileobj=stream, encoding="utf-8", copybufsize=_PIECE_BYTES) as tar:
+        yield _Confined(tar, folder), None
 
 
 class _Confined:
@@ -78,6 +88,8 @@ class _Confined:
     def __iter__(self) -> Iterator[tarfile.TarInfo]:
         checked_folders: set[str] = set()
         for member in self._tar:
+            if member.size < 0:  # an older tarfile would read its header for ever
+                raise ValueError(f"{member.name} has a negative size")
             plain = member.isreg() and not member.issparse()
             parent = os.path.dirname(member.name)
             if plain and parent in checked_folders and self._write_new(member):
@@ -99,9 +111,9 @@ class _Confined:
         path = os.path.join(self._folder, member.name)
         stream, copy = self._tar.fileobj, tarfile.copyfileobj  # type: ignore[attr-defined]
         try:
-            with open(path, "xb", buffering=_COPY_BYTES) as file:
+            with open(path, "xb", buffering=_PIECE_BYTES) as file:
                 stream.seek(member.offset_data)
-                copy(stream, file, member.size, tarfile.ReadError, _COPY_BYTES)
+                copy(stream, file, member.size, tarfile.ReadError, _PIECE_BYTES)
         except FileExistsError:
             return False
         self._tar.chmod(member, path)

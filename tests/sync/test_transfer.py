@@ -1,5 +1,6 @@
 """Large packages come as parallel ranges, and are unpacked as they arrive."""
 
+import bz2
 import contextlib
 import hashlib
 import io
@@ -208,6 +209,16 @@ def test_no_archive_writes_outside_its_folder(tmp_path_factory, data):
         unpack_archive("any-1-0.conda", archive, folder, SimpleNamespace(check=bool))
     assert {each.name for each in outside.iterdir()} <= {"a", "package"}
     assert (outside / "a").read_text() == "mine"
+
+
+def test_a_member_whose_size_leads_backwards_ends_the_unpacking(tmp_path):
+    first, second = tarfile.TarInfo("first"), tarfile.TarInfo("second")
+    second.size = -512
+    tar = b"".join(each.tobuf(tarfile.GNU_FORMAT) for each in (first, second)) + bytes(1024)
+    archive = io.BytesIO(bz2.compress(tar))
+    with contextlib.suppress(GpuError):  # a recent tarfile takes it for the archive's end
+        unpack_archive("any-1-0.tar.bz2", archive, tmp_path / "any", SimpleNamespace(check=bool))
+    assert [each.name for each in (tmp_path / "any").iterdir()] == ["first"]
 
 
 def test_a_folder_that_becomes_a_link_is_checked_again(tmp_path):
