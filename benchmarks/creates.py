@@ -21,6 +21,8 @@ from tools import (
     start_cold,
 )
 
+_ONLY_FORGE = ["env", "CONDA_CHANNELS=conda-forge"]
+
 
 def environment(name: str) -> None:
     tools = creators(name)
@@ -67,13 +69,13 @@ def _from_locks(name: str) -> None:
 def with_wheels() -> None:
     """conda-gpu's time includes its load check."""
     wanted, conda = "sentence-transformers", ["python=3.12", "pip"]
-    file = {"channels": ["conda-forge", "nodefaults"], "dependencies": [*conda, {"pip": [wanted]}]}
+    file = {"channels": ["conda-forge"], "dependencies": [*conda, {"pip": [wanted]}]}
     Path("pip.yml").write_text(json.dumps(file))
     place = ["-qy", "-p", os.path.abspath("env")]
     both = f'conda create "$@" && uv pip install -p env/bin/python --compile-bytecode {wanted}'
     tools = {
         "conda-gpu": [*GPU, "create", *place, "-f", "pip.yml", *TARGET],
-        "conda env create": ["conda", "env", "create", *place, "-f", "pip.yml"],
+        "conda env create": [*_ONLY_FORGE, "conda", "env", "create", *place, "-f", "pip.yml"],
         "conda and uv": ["sh", "-c", both, "sh", *place, *FORGE, *conda],
     }
     cold: dict[str, Timing] = {}
