@@ -66,6 +66,10 @@ class Solver:
                 )
             except (UnsatisfiableError, PackagesNotFoundError):
                 return None
+            finally:
+                # It refers to itself, and no cycle is collected at exit. libmamba may crash if
+                # its context, which the backend holds, outlives Python.
+                vars(backend).clear()
         return tuple(records)
 
 

@@ -2,6 +2,8 @@
 
 import importlib
 import pkgutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -160,3 +162,29 @@ def test_what_is_not_offered_does_not_exist(solve, spec):
 def test_the_solver_prints_nothing(solve, capfd):
     solve("b", "1")
     assert capfd.readouterr().out == ""
+
+
+#: Runs conda, and prints a word when Python lets go of libmamba's context.
+WATCHING_THE_CONTEXT = """
+import ctypes, os, weakref
+from conda.cli.main import main
+from conda_libmamba_solver import mamba_utils
+
+def tell(reference, write=os.write):
+    write(1, b"released")
+
+main()
+watch = weakref.ref(mamba_utils._libmamba_context, tell)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(watch))
+"""
+
+
+@pytest.mark.parametrize("specs", [["same"], ["same", "mixed"]], ids=["a plan", "a conflict"])
+def test_the_solvers_context_ends_before_python_does(tmp_path, specs):
+    """Any later, it reads freed memory, and a command that has succeeded may crash."""
+    made = channels.Channel(tmp_path / "c").add("x 1").add("x 2").add("y 1").add("y 2")
+    made.add("same 1", "x 1", "y 1").add("same 2", "x 2", "y 2")
+    made.add("mixed 1", "x 1", "y 2").add("mixed 2", "x 2", "y 1")
+    plan = ["gpu", "create", "--dry-run", "--cpu", "-n", "x", "-c", made.write(), *specs]
+    argv = [sys.executable, "-c", WATCHING_THE_CONTEXT, *plan]
+    assert subprocess.run(argv, capture_output=True, text=True).stdout.endswith("released")
