@@ -16,12 +16,12 @@ from .draft import Draft
 from .model import Locked
 from .project_pip import ProjectPip
 
-_AFTER_ACTIVATING = "After `conda activate`, run `export {name}=...`"
+_AFTER_ACTIVATING = "After `conda activate`, run `{setting} {name}=...`"
 #: How each format takes a variable at run time.
 _PASSING = {
     "explicit": _AFTER_ACTIVATING,
     "bundle": _AFTER_ACTIVATING,
-    "anaconda-project": "Before `anaconda-project run`, run `export {name}=...`",
+    "anaconda-project": "Before `anaconda-project run`, run `{setting} {name}=...`",
     "dockerfile": "Export it in your shell, and add `-e {name}` to `docker run`",
     "apptainer": "Before `apptainer run`, run `export APPTAINERENV_{name}=...`",
 }
@@ -34,7 +34,8 @@ def omissions(format_: str, locked: Locked) -> Iterator[Finding]:
             "A bundle or a container holds them.",
         )
     if locked.withheld:
-        fix = _PASSING[format_].format(name=locked.withheld[0])
+        setting = "set" if locked.lock.target.windows else "export"
+        fix = _PASSING[format_].format(setting=setting, name=locked.withheld[0])
         if len(locked.withheld) > 1:
             fix += ", and likewise for the rest"
         yield _warning(f"The secrets in {_all(locked.withheld)} are left out.", f"{fix}.")

@@ -221,3 +221,11 @@ def with_valid_record(path):
             archive.writestr(name, data)
         archive.writestr(RECORD, "".join(f'"{name}",,\n' for name in (*files, RECORD)))
     return path
+
+
+def test_a_secret_is_asked_for_in_the_words_of_windows(gpu, tmp_path):
+    channel = Channel(tmp_path / "channel", "win-64").add("python 3.12.0", files={})
+    channel = channel.add("pip 25.0", "python", files={}).write()
+    Path("environment.yml").write_text("dependencies: [python]\nvariables: {HF_TOKEN: SEKRET}\n")
+    shown = gpu("export", "--format", "bundle", "-c", channel, "--cpu", "--platform", "win-64").text
+    assert "run `set HF_TOKEN=...`" in shown
