@@ -43,7 +43,7 @@ def show_changes(console: Console, changes: Changes) -> None:
 def show_work(console: Console, work: Work, dry_run: bool) -> None:
     packages = "1 package" if work.packages == 1 else f"{work.packages} packages"
     if not work.packages:
-        text = "No package needs to be added."
+        text = "Nothing to download."
     elif work.download_bytes:
         text = f"Download {size(work.download_bytes)} for {packages}."
     else:

@@ -91,7 +91,7 @@ def check(run: "Run") -> None:
     driver = Driver(run)
     module, kernel = ctypes.c_void_p(), ctypes.c_void_p()
     result = (ctypes.c_uint32 * THREADS)()
-    with run.step("kernel launched"):
+    with run.step("kernel launch"):
         driver.start()
         driver.call("cuModuleLoadData", ctypes.byref(module), PTX)
         driver.call("cuModuleGetFunction", ctypes.byref(kernel), module, b"squares")

@@ -23,7 +23,7 @@ def check(run: "Run") -> None:
     driver.init()
     context = driver.Device(0).make_context()
     try:
-        with run.step("kernel launched"):
+        with run.step("kernel launch"):
             launch(driver.module_from_buffer(PTX))
         # Many use it only to manage memory, as beside TensorRT.
         with run.step("compiled kernel", optional=True):

@@ -59,7 +59,7 @@ def check(run: "Run") -> None:
     driver, logger = Driver(run), _Logger()
     driver.start()
     values = [number / SIZE for number in range(SIZE)]
-    with run.step("engine built"):
+    with run.step("engine build"):
         runtime = logger.made(trt.Runtime)
         plan = logger.require(_engine(logger))
         engine = logger.require(runtime.deserialize_cuda_engine(plan))
