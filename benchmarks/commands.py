@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from timing import Timing, row, timed
@@ -19,9 +20,10 @@ def both(
     others: Mapping[str, Timing] | None = None,
     runs: int = 3,
     statuses: Sequence[int] = (0,),
+    before: Callable[[], object] = bool,
 ) -> None:
     plugin, executable = (
-        timed([*program, *arguments], runs=runs, statuses=statuses)
+        timed([*program, *arguments], runs=runs, before=before, statuses=statuses)
         for program in (GPU, ["conda-gpu"])
     )
     row(job, plugin, {"executable": executable, **(others or {})})
@@ -31,6 +33,7 @@ def commands() -> None:
     both("info", ["info", *TARGET], {"conda list": timed(["conda", "list", "-p", "./tools"])})
     _logs()
     _target_files()
+    _long_files()
     for name in ("cupy", "pytorch"):
         start_anew()
         output(*GPU, "create", "-y", *ENV, name, "tqdm", *FORGE, *TARGET)
@@ -56,6 +59,16 @@ def _target_files() -> None:
             for number in range(copies):
                 shutil.copy("one.json", f"{folder}/{gpu}-{number}.json")
         both(f"plan, {folder} target files", ["create", "-d", "cupy", *FORGE, "--target", folder])
+
+
+def _long_files() -> None:
+    files = {
+        "200,000 spaces in a pip line": ["python", "pip", {"pip": [f"six{' ' * 200_000}>=1"]}],
+        "2,000 exact lines that no channel has": [f"p{number}=1.0=0" for number in range(2000)],
+    }
+    for name, dependencies in files.items():
+        Path("long.yml").write_text(json.dumps({"dependencies": dependencies}))
+        both(f"pin, {name}", ["pin", "-d", "-f", "long.yml", *FORGE, *TARGET], statuses=(0, 1, 2))
 
 
 def _checks(name: str) -> None:
@@ -86,6 +99,7 @@ def _files(name: str) -> None:
     plain = timed(["conda", "env", "create", "--dry-run", "-n", "x", "-f", "export.yml"], DRIVER)
     both(f"pin, an export of {name}", ["pin", "-d", "-f", "export.yml", *TARGET], {"conda": plain})
     Path("asked.yml").write_text(json.dumps({"channels": ["conda-forge"], "dependencies": [name]}))
-    both(f"lock, {name}", ["lock", "-f", "asked.yml", *TARGET])
+    forget_lock = partial(Path("conda-lock.yml").unlink, missing_ok=True)
+    both(f"lock, {name}", ["lock", "-f", "asked.yml", *TARGET], before=forget_lock)
     both(f"lock --check, {name}", ["lock", "--check", "-f", "asked.yml"])
-    Path("conda-lock.yml").unlink()
+    forget_lock()
