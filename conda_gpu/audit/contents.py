@@ -96,8 +96,10 @@ class Contents:
 
     def _is_stray_link(self, path: Path, package: Package) -> bool:
         """Compilers, for one, ship links to runtimes that are not installed."""
-        leads_nowhere = path.is_symlink() and not path.exists()
-        return leads_nowhere and not (listed_row(path.name) or self._essential(path, package))
+        if not path.is_symlink() or path.exists() or listed_row(path.name):
+            return False
+        was_installed = str(self.inventory.real(path)) in self.inventory.claims
+        return not (was_installed and self._essential(path, package))
 
     def unreadable_finding(self, path: Path, why: str) -> Finding:
         package = self.inventory.files.get(path) or self.inventory.owner(path) or Package("")

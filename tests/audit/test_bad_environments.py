@@ -65,6 +65,18 @@ def test_a_stray_link_that_leads_nowhere_is_a_warning(leads_to):
     assert prefix.codes() == [("warning", "unreadable")]
 
 
+@pytest.mark.parametrize(
+    ("lost", "codes"), [((), []), (("lib/libown.so.1",), [("error", "unreadable")])]
+)
+def test_a_packages_link_that_leads_nowhere_matters_if_its_file_was_installed(lost, codes):
+    files = dict.fromkeys(("lib/libown.so", *lost), b"")
+    prefix = fresh().conda("compiler 9.5 0", files)
+    for each in files:
+        (prefix.path / each).unlink()
+    (prefix.path / "lib/libown.so").symlink_to("libown.so.1")
+    assert [each for each in prefix.codes() if each[1] == "unreadable"] == codes
+
+
 def test_a_spec_that_conda_cannot_parse_is_passed_over():
     prefix = fresh().conda("y 1.0 0", {}).conda("x 1.0 0", {"lib/libx.so": elf(CODE)}, "y >=>[")
     assert prefix.codes() == []
