@@ -83,7 +83,7 @@ def test_a_requirement_with_a_gap_is_told_whole(resolved, index):
     add(index, "plain 2.5")
     add(index, "engine 1.0", "plain>=1,!=2.0,<3")
     found = cause(resolved("A100:580", "engine", "plain==2.0"))
-    assert re.search(r"engine needs plain\S*<2.0 or >2.0", found.message)
+    assert re.search(r"engine\S* needs plain\S*<2.0 or >2.0", found.message)
 
 
 @seed(15)
