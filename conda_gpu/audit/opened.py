@@ -43,13 +43,15 @@ class Opened:
         release = package.version.partition("+")[0]
         for build in project.wheels.builds if package.origin == "pip" else ():
             same = fnmatchcase(package.name, build.wheel) and version_in(release, build.versions)
-            if not (same and build.loads):
+            if not (same and build.loads and any(map(self._is_our_system, build.platforms))):
                 continue
-            if not self.inventory.windows:
-                return [(name,) for name in build.loads]
-            if "win-64" in build.platforms:  # the catalogue has Linux's names
+            if self.inventory.windows:  # the catalogue has Linux's names
                 return [self._versions(stem(name), major) for name in build.loads]
+            return [(name,) for name in build.loads]
         return [self._versions(wanted, major) for wanted in project.loads]
+
+    def _is_our_system(self, platform: str) -> bool:
+        return platform.startswith("win") == self.inventory.windows
 
     def on_import(self, package: Package) -> list[Spellings]:
         """What a wheel's Python code opens. For a framework, the catalogue says that."""

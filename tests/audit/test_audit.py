@@ -262,6 +262,12 @@ def test_glibc(prefix):
     [
         ("cupy-cuda12x", "14.0.1", "cupy/cuda/cub.pyd", ["nvrtc64_120_0", "cublas64_12"]),
         ("ctranslate2", "4.7.1", "ctranslate2/ctranslate2.dll", ["cublas64_12"]),
+        (
+            "onnxruntime-gpu",
+            "1.32.0",
+            "onnxruntime/onnxruntime_providers_cuda.dll",
+            ["cublas64_13", "cudnn64_9"],
+        ),
     ],
 )
 def test_dlls_that_a_wheel_opens_by_name(prefix, wheel, version, library, needed):

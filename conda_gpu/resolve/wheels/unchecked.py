@@ -24,6 +24,8 @@ def unchecked_notes(chosen: Selection, inspector: Inspector, problem: Problem) -
     if not problem.target.cpu:  # where GPU code does not matter
         yield from _unread(chosen, inspector.failures)
         yield from _compiling_later(chosen)
+        if problem.target.windows:
+            yield from _linking_unread(chosen)
     for tie in ties(chosen, inspector):
         host = chosen.wheels.get(tie.host_name) or problem.provided.get(tie.host_name)
         if not (host and host.version and tie.is_built_for(host.version)):
@@ -54,6 +56,15 @@ def _compiling_later(chosen: Selection) -> Iterator[Finding]:
             message = f"Not checked: {name} ({reason})."
             fix = "See its own documentation for the GPUs and drivers that it supports."
             yield Finding(Code.NOT_CHECKED, message, fix, "warning", name)
+
+
+def _linking_unread(chosen: Selection) -> Iterator[Finding]:
+    """A DLL's imports are not read remotely."""
+    for name, wheel in chosen.wheels.items():
+        if wheel.facts.libraries and not (catalog().of_wheel(name) or part_row(name)):
+            reason = "the CUDA libraries that its DLLs link are audited once it is installed"
+            message = f"Not checked: {name} ({reason})."
+            yield Finding(Code.NOT_CHECKED, message, severity="warning", package=name)
 
 
 def _loosely_tied(tie: Tie) -> Finding:

@@ -9,7 +9,7 @@ import pytest
 from conda.base.context import reset_context
 from conftest import target
 from support import wheel_worlds
-from support.binaries import elf, fatbin
+from support.binaries import elf, fatbin, pe
 from support.channels import Channel, wheel
 from support.server import serving
 from support.wheel_worlds import LINUX, add, library
@@ -517,6 +517,25 @@ def test_a_windows_wheel_gets_the_libraries_that_it_opens(resolved, index):
     python = Channel(Path.cwd() / "windows", "win-64").add("python 3.12.0").add("pip 25.0").write()
     lock = resolved("4090:570", "cupy-cuda12x", platform="win-64", channels=[python])
     assert lock.pip_pins == ("cupy-cuda12x[ctk]",)
+
+
+def test_a_windows_wheel_has_its_own_code_and_libraries(resolved, index):
+    parts = ("nvidia-cublas 13.0.0", "nvidia-cudnn-cu13 9.13.0")
+    for each in (*parts, "onnxruntime-gpu 1.32.0"):
+        add(index, each, tag="py3-none-win_amd64")
+    python = Channel(Path.cwd() / "windows", "win-64").add("python 3.12.0").add("pip 25.0").write()
+    windows = {"platform": "win-64", "channels": [python]}
+    lock = resolved("4090:580", "onnxruntime-gpu", **windows)
+    assert {f"{each.name} {each.version}" for each in lock.wheels} > set(parts)
+    assert cause(resolved("H100:580", "onnxruntime-gpu", **windows)).code.startswith("gpu-too")
+
+
+def test_what_an_unknown_windows_wheel_links_is_not_checked(resolved, index):
+    files = {"fast/fast.dll": pe(fatbin("80 89"), ["cublas64_12.dll"])}
+    add(index, "fast 1.0", files=files, tag="py3-none-win_amd64")
+    python = Channel(Path.cwd() / "windows", "win-64").add("python 3.12.0").add("pip 25.0").write()
+    lock = resolved("4090:570", "fast", platform="win-64", channels=[python])
+    assert [each.message for each in lock.findings if "DLLs link" in each.message]
 
 
 def test_a_windows_wheel_without_its_cuda_library_is_a_cpu_build(resolved, index):
