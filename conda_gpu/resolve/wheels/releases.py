@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -14,15 +14,17 @@ from packaging.version import Version as Release
 from ...model.artifact import Artifact, Evidence
 from ...model.codes import Code
 from ...model.findings import Finding
+from ...model.gpu_code import parse_codes
 from ...model.versions import Version
 from .contents import Contents
-from .facts import requirements
+from .facts import listed_builds, requirements
 from .listing import Offer
 from .overlaps import differing
 from .selector import Selector
 
 #: Faults of a release that is too new for the target. Any other needs a newer release.
 _NEEDS_OLDER = (Code.GPU_TOO_OLD, Code.DRIVER_TOO_OLD, Code.PTX_TOO_NEW, Code.UNSUPPORTED_PLATFORM)
+_LACKS_CODE = (Code.GPU_TOO_OLD, Code.GPU_TOO_NEW)
 #: How many series of releases, such as 2.4, are looked at where they cannot be bisected.
 _MAX_SERIES = 16
 Verdict = Callable[[Artifact], Finding | None]
@@ -50,7 +52,21 @@ class Releases:
             )
 
         found = _first(offers, is_past)
-        return found if found and not self._fault(found) else None
+        if found and not self._fault(found):
+            return found
+        return self._before_a_gap(any_python) if fault.code in _LACKS_CODE else None
+
+    def _before_a_gap(self, any_python: bool) -> Offer | None:
+        """Some releases skip a GPU that older ones have. Only listed ones are cheap to try."""
+        likely = filter(self._is_listed_for_target, self._outwards(True, any_python))
+        return next((each for each in _one_per_series(likely) if not self._fault(each)), None)
+
+    def _is_listed_for_target(self, offer: Offer) -> bool:
+        """Whether the catalogue says that it has machine code for each GPU's generation."""
+        rows = listed_builds(offer.file, None, self.platform.subdir)
+        codes = (code for row in rows for code in parse_codes(row.code))
+        generations = {code.arch.major for code in codes if not code.ptx}
+        return all(gpu.capability.major in generations for gpu in self.selector.problem.target.gpus)
 
     def nearest_admitting(self, name: str, release: Release, older: bool) -> Offer | None:
         """The nearest that takes a dependency at this release, or at one further that way."""
@@ -78,10 +94,7 @@ class Releases:
 
         A package's layout can change back and forth, so each series is looked at in turn.
         """
-        series: dict[tuple[int, ...], Offer] = {}
-        for offer in self._outwards(older=True):
-            series.setdefault(offer.release.release[:2], offer)
-        offers, checksums = list(series.values())[:_MAX_SERIES], theirs.checksums()
+        offers, checksums = _one_per_series(self._outwards(older=True)), theirs.checksums()
         files = [each.file for each in offers]
         self.selector.inspector.read_metadata(files, self.selector.indexes.web)
         for offer in offers:
@@ -134,6 +147,13 @@ class Releases:
         if inspector.only_by_download(offer.file):
             return None
         return self._verdict(self.wheel)  # what could not be read is no cure for a proven fault
+
+
+def _one_per_series(offers: Iterable[Offer]) -> list[Offer]:
+    series: dict[tuple[int, ...], Offer] = {}
+    for offer in offers:
+        series.setdefault(offer.release.release[:2], offer)
+    return list(series.values())[:_MAX_SERIES]
 
 
 def _first(offers: Sequence[Offer], holds: Callable[[Offer], bool]) -> Offer | None:

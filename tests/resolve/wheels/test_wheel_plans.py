@@ -530,6 +530,14 @@ def test_a_windows_wheel_has_its_own_code_and_libraries(resolved, index):
     assert cause(resolved("H100:580", "onnxruntime-gpu", **windows)).code.startswith("gpu-too")
 
 
+@pytest.mark.parametrize(("gpu", "version"), [("A100:580", "1.32.0"), ("B200:580", "1.27.0")])
+def test_an_older_release_is_taken_for_a_gpu_that_newer_ones_skip(resolved, index, gpu, version):
+    for each in ("1.26.0", "1.27.0", "1.30.0", "1.32.0"):
+        add(index, f"onnxruntime-gpu {each}", tag=LINUX)
+    lock = resolved(gpu, "onnxruntime-gpu")
+    assert [each.version for each in lock.wheels if each.name == "onnxruntime-gpu"] == [version]
+
+
 def test_what_an_unknown_windows_wheel_links_is_not_checked(resolved, index):
     files = {"fast/fast.dll": pe(fatbin("80 89"), ["cublas64_12.dll"])}
     add(index, "fast 1.0", files=files, tag="py3-none-win_amd64")
