@@ -211,6 +211,13 @@ def test_no_archive_writes_outside_its_folder(tmp_path_factory, data):
     assert (outside / "a").read_text() == "mine"
 
 
+def test_a_hard_link_stays_one(tmp_path):
+    archive = io.BytesIO(conda_file("any", ("bin/a", DATA), ("bin/b", (tarfile.LNKTYPE, "bin/a"))))
+    unpack_archive("any-1-0.conda", archive, tmp_path / "any", SimpleNamespace(check=bool))
+    assert (tmp_path / "any/bin/b").samefile(tmp_path / "any/bin/a")
+    assert (tmp_path / "any/data").read_bytes() == DATA
+
+
 def test_a_member_whose_size_leads_backwards_ends_the_unpacking(tmp_path):
     first, second = tarfile.TarInfo("first"), tarfile.TarInfo("second")
     second.size = -512
