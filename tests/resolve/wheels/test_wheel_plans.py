@@ -3,6 +3,7 @@
 import random
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -508,26 +509,29 @@ def test_a_project_is_blamed_for_what_it_pulls_in(resolved):
     assert cause(resolved("V100:535", "plain", "-e ./mine")).message.startswith("line 3: ")
 
 
-def test_a_windows_wheel_gets_the_libraries_that_it_opens(resolved, index):
+@pytest.fixture
+def on_windows(resolved):
+    python = Channel(Path.cwd() / "windows", "win-64").add("python 3.12.0").add("pip 25.0").write()
+    return partial(resolved, platform="win-64", channels=[python])
+
+
+def test_a_windows_wheel_gets_the_libraries_that_it_opens(on_windows, index):
     parts = ("nvidia-cuda-nvrtc-cu12", "nvidia-cublas-cu12")
     for name in parts:
         add(index, f"{name} 12.9.1", tag="py3-none-win_amd64")
     extras = (f"{name}; extra == 'ctk'" for name in parts)
     add(index, "cupy-cuda12x 14.0.1", *extras, tag="py3-none-win_amd64")
-    python = Channel(Path.cwd() / "windows", "win-64").add("python 3.12.0").add("pip 25.0").write()
-    lock = resolved("4090:570", "cupy-cuda12x", platform="win-64", channels=[python])
+    lock = on_windows("4090:570", "cupy-cuda12x")
     assert lock.pip_pins == ("cupy-cuda12x[ctk]",)
 
 
-def test_a_windows_wheel_has_its_own_code_and_libraries(resolved, index):
+def test_a_windows_wheel_has_its_own_code_and_libraries(on_windows, index):
     parts = ("nvidia-cublas 13.0.0", "nvidia-cudnn-cu13 9.13.0")
     for each in (*parts, "onnxruntime-gpu 1.32.0"):
         add(index, each, tag="py3-none-win_amd64")
-    python = Channel(Path.cwd() / "windows", "win-64").add("python 3.12.0").add("pip 25.0").write()
-    windows = {"platform": "win-64", "channels": [python]}
-    lock = resolved("4090:580", "onnxruntime-gpu", **windows)
+    lock = on_windows("4090:580", "onnxruntime-gpu")
     assert {f"{each.name} {each.version}" for each in lock.wheels} > set(parts)
-    assert cause(resolved("H100:580", "onnxruntime-gpu", **windows)).code.startswith("gpu-too")
+    assert cause(on_windows("H100:580", "onnxruntime-gpu")).code.startswith("gpu-too")
 
 
 @pytest.mark.parametrize(("gpu", "version"), [("A100:580", "1.32.0"), ("B200:580", "1.27.0")])
@@ -538,19 +542,17 @@ def test_an_older_release_is_taken_for_a_gpu_that_newer_ones_skip(resolved, inde
     assert [each.version for each in lock.wheels if each.name == "onnxruntime-gpu"] == [version]
 
 
-def test_what_an_unknown_windows_wheel_links_is_not_checked(resolved, index):
+def test_what_an_unknown_windows_wheel_links_is_not_checked(on_windows, index):
     files = {"fast/fast.dll": pe(fatbin("80 89"), ["cublas64_12.dll"])}
     add(index, "fast 1.0", files=files, tag="py3-none-win_amd64")
-    python = Channel(Path.cwd() / "windows", "win-64").add("python 3.12.0").add("pip 25.0").write()
-    lock = resolved("4090:570", "fast", platform="win-64", channels=[python])
+    lock = on_windows("4090:570", "fast")
     assert [each.message for each in lock.findings if "DLLs link" in each.message]
 
 
-def test_a_windows_wheel_without_its_cuda_library_is_a_cpu_build(resolved, index):
+def test_a_windows_wheel_without_its_cuda_library_is_a_cpu_build(on_windows, index):
     large = {"torch/lib/torch_cpu.dll": random.Random(0).randbytes(3_000_000)}
     add(index, "torch 2.16.0", files=large, tag="py3-none-win_amd64")
-    python = Channel(Path.cwd() / "windows", "win-64").add("python 3.12.0").add("pip 25.0").write()
-    refusal = resolved("4090:570", "torch", platform="win-64", channels=[python])
+    refusal = on_windows("4090:570", "torch")
     assert cause(refusal).code == "cpu-build"
 
 
